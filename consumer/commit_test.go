@@ -73,7 +73,7 @@ func TestDoneOfAnOldBatchFinishesNothingNewer(t *testing.T) {
 func TestCloseWithAnEndedContextStillCommits(t *testing.T) {
 	withRecords(t, 3, consumer.Config{}, func(r *rig, c *textConsumer) {
 		ctx, cancel := context.WithCancel(r.Context())
-		want.Error(r, c.Run(ctx, func(context.Context, *received) error { cancel(); return nil }), context.Canceled)
+		want.Error(r, c.Run(ctx, consumer.RunOptions{}, func(context.Context, *received) error { cancel(); return nil }), context.Canceled)
 		want.Nil(r, c.Close(ctx))
 		r.wantCommitted(1)
 	})
@@ -110,7 +110,7 @@ func TestEachModeCommitsWhenItSays(t *testing.T) {
 			})
 			withRecords(t, 7, cfg, func(r *rig, c *textConsumer) {
 				var got []int64
-				want.Nil(r, c.Run(r.soon(), func(context.Context, *received) error {
+				want.Nil(r, c.Run(r.soon(), consumer.RunOptions{}, func(context.Context, *received) error {
 					got = append(got, r.commits(1)[0].Next)
 					return nil
 				}))
@@ -139,12 +139,12 @@ func TestRecordThatFailsIsNotCommittedAndComesAgain(t *testing.T) {
 			}
 			return nil
 		}
-		want.Error(r, c.Run(r.soon(), handle), failure, "t/0 at offset 2")
-		err := c.Run(r.soon(), handle)
+		want.Error(r, c.Run(r.soon(), consumer.RunOptions{}, handle), failure, "t/0 at offset 2")
+		err := c.Run(r.soon(), consumer.RunOptions{}, handle)
 		settle()
 		r.wantCommitted(2)
 		want.Nil(r, c.Skip(want.As[*consumer.ReadError](r, err)))
-		want.Nil(r, c.Run(r.soon(), handle))
+		want.Nil(r, c.Run(r.soon(), consumer.RunOptions{}, handle))
 		want.Equal(r, handled, []string{"0", "1", "2", "2", "3", "4"})
 	})
 }

@@ -65,7 +65,7 @@ func ExampleConsumer_Run() {
 
 	cfg := consumer.Config{Group: "billing", Topics: []string{"orders"}, Start: client.Earliest(), StopAtEnd: true}
 	c := must(consumer.New(cl, cfg, showCommit))
-	check(c.Run(ctx, func(_ context.Context, r *client.Received[string, string]) error {
+	check(c.Run(ctx, consumer.RunOptions{}, func(_ context.Context, r *client.Received[string, string]) error {
 		fmt.Println("order", r.Value)
 		return nil
 	}))
@@ -84,7 +84,7 @@ func ExampleCommitEvery() {
 		Group: "billing", Topics: []string{"orders"}, Start: client.Earliest(), StopAtEnd: true,
 		Commit: consumer.CommitEvery(100),
 	}, showCommit))
-	check(c.Run(ctx, func(context.Context, *client.Received[string, string]) error { return nil }))
+	check(c.Run(ctx, consumer.RunOptions{}, func(context.Context, *client.Received[string, string]) error { return nil }))
 	check(c.Close(ctx))
 	// Output:
 	// committed map[orders/0:100]
@@ -189,7 +189,7 @@ func ExampleReplay() {
 			Replay: consumer.Replay{ID: "tax-fix", From: client.AtTime(now.Add(-24 * time.Hour))},
 		}, consumer.Decoding[string, string]{}))
 		count := 0
-		check(c.Run(ctx, func(context.Context, *client.Received[string, string]) error { count++; return nil }))
+		check(c.Run(ctx, consumer.RunOptions{}, func(context.Context, *client.Received[string, string]) error { count++; return nil }))
 		check(c.Close(ctx))
 		fmt.Println(count, "orders")
 	}

@@ -47,7 +47,7 @@ func TestPollFromTheListenerIsRefused(t *testing.T) {
 			ctx, cancel := context.WithTimeout(ctx, time.Second)
 			defer cancel()
 			_, err := c.Poll(ctx)
-			errs = append(errs, err, c.Run(ctx, nil))
+			errs = append(errs, err, c.Run(ctx, consumer.RunOptions{}, nil))
 			return nil
 		}}))
 		r.assignment(c)

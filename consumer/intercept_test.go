@@ -166,9 +166,9 @@ func TestRunGoesBackToTheScreenedRecordThatFailed(t *testing.T) {
 			return nil
 		}
 		for range 5 {
-			want.Error(r, c.Run(r.soon(), handle), errRefused)
+			want.Error(r, c.Run(r.soon(), consumer.RunOptions{}, handle), errRefused)
 		}
-		want.Nil(r, c.Run(r.soon(), handle))
+		want.Nil(r, c.Run(r.soon(), consumer.RunOptions{}, handle))
 		want.Equal(r, sortedText(handled), []string{"a", "b", "c", "d", "e"})
 	})
 }
@@ -200,7 +200,7 @@ func TestHooksSurroundPollsHandlersAndCommits(t *testing.T) {
 			textDecoding{Interceptors: []interceptors.Consumer[string, string]{named("outer"), named("inner")}})
 		r.poll(c)
 		r.take(c, 1)
-		want.Error(r, c.Run(r.soon(), func(ctx context.Context, _ *client.Received[string, string]) error {
+		want.Error(r, c.Run(r.soon(), consumer.RunOptions{}, func(ctx context.Context, _ *client.Received[string, string]) error {
 			note("handler under", ctx.Value(hookName{}))
 			return errRefused
 		}), errRefused)

@@ -6,6 +6,9 @@ import (
 	"github.com/sluice/sluice/client"
 )
 
+// RunOptions configures Run. The zero value handles one record at a time, in order.
+type RunOptions struct{}
+
 // Run calls handle for each record, one at a time and in order. A record is
 // finished, and so can be committed, when handle has returned nil.
 //
@@ -13,7 +16,7 @@ import (
 // An error from handle comes back in a [ReadError]. That record is not finished,
 // and the next Run or Poll begins with it unless the caller uses Skip, or the mode
 // is CommitBeforeWork.
-func (c *Consumer[K, V]) Run(ctx context.Context, handle func(context.Context, *client.Received[K, V]) error) error {
+func (c *Consumer[K, V]) Run(ctx context.Context, _ RunOptions, handle func(context.Context, *client.Received[K, V]) error) error {
 	for record, err := range c.all(ctx) {
 		if err != nil {
 			return err

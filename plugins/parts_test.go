@@ -121,7 +121,7 @@ func TestAnInterceptorHearsOfResultsAndCommits(t *testing.T) {
 	want.Nil(t, w.Send(t.Context(), message{Time: time.UnixMilli(7)}, nil))
 	want.Nil(t, sender.Close(t.Context()))
 	c := newConsumer(t, env, consumer.Config{Group: "g", Interceptors: chain})
-	want.Nil(t, c.Run(t.Context(), func(context.Context, *client.Received[string, string]) error { return nil }))
+	want.Nil(t, c.Run(t.Context(), consumer.RunOptions{}, func(context.Context, *client.Received[string, string]) error { return nil }))
 	want.Nil(t, c.Close(t.Context()))
 	want.Nil(t, p.Close(t.Context()))
 	want.Equal(t, p.after("acknowledged"), []string{"t 0 0 7 <nil>"})

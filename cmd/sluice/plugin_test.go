@@ -76,7 +76,7 @@ func replay(ts *testscript.TestScript, _ bool, args []string) {
 	c, err := consumer.New(cl, cfg, consumer.Decoding[string, string]{})
 	ts.Check(err)
 	count := 0
-	err = c.Run(ctx, func(context.Context, *client.Received[string, string]) error { count++; return nil })
+	err = c.Run(ctx, consumer.RunOptions{}, func(context.Context, *client.Received[string, string]) error { count++; return nil })
 	ts.Check(errors.Join(err, c.Close(ctx)))
 	_, err = fmt.Fprintln(ts.Stdout(), "read", count)
 	ts.Check(err)

@@ -123,7 +123,7 @@ func consume(ctx context.Context, cl *client.Client, tracer *tracing.Tracer) err
 // printAll sorts by key, since there is no order between partitions.
 func printAll(ctx context.Context, c *consumer.Consumer[string, order]) error {
 	lines := make(map[string]string)
-	err := c.Run(ctx, func(_ context.Context, r *client.Received[string, order]) error {
+	err := c.Run(ctx, consumer.RunOptions{}, func(_ context.Context, r *client.Received[string, order]) error {
 		lines[r.Key] = fmt.Sprintf("  %s %s %+v", r.Raw.Time.UTC().Format("15:04"), r.Key, r.Value)
 		return nil
 	})

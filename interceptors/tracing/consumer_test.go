@@ -29,7 +29,7 @@ func TestHandlerContinuesTheProducersTrace(t *testing.T) {
 		ctx, worker := r.app.Start(r.Context(), "worker")
 		defer worker.End()
 		var inHandler context.Context
-		want.Nil(r, r.consumer(toEnd).Run(ctx, func(ctx context.Context, _ *received) error { inHandler = ctx; return nil }))
+		want.Nil(r, r.consumer(toEnd).Run(ctx, consumer.RunOptions{}, func(ctx context.Context, _ *received) error { inHandler = ctx; return nil }))
 
 		sent, span := r.only("send orders"), r.only("process orders")
 		want.Equal(r, span.SpanContext().TraceID(), sent.SpanContext().TraceID())
@@ -51,7 +51,7 @@ func TestUnsampledTraceStaysUnsampled(t *testing.T) {
 		ctx, caller := sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.NeverSample())).Tracer("app").Start(r.Context(), "checkout")
 		r.send(ctx, message{})
 		var inHandler trace.SpanContext
-		want.Nil(r, r.consumer(toEnd).Run(r.Context(), func(ctx context.Context, _ *received) error {
+		want.Nil(r, r.consumer(toEnd).Run(r.Context(), consumer.RunOptions{}, func(ctx context.Context, _ *received) error {
 			inHandler = trace.SpanContextFromContext(ctx)
 			return nil
 		}))
@@ -74,7 +74,7 @@ func TestHandlersFailuresAreClassified(t *testing.T) {
 			"canceled": context.Canceled, "connection": client.ErrConnection, "breaker_open": client.ErrBreakerOpen,
 			"closed": client.ErrClosed, "buffer_full": producer.ErrBufferFull, "fenced": consumer.ErrFenced,
 		} {
-			want.Error(r, c.Run(r.Context(), func(context.Context, *received) error { return fmt.Errorf("bill: %w", err) }), err)
+			want.Error(r, c.Run(r.Context(), consumer.RunOptions{}, func(context.Context, *received) error { return fmt.Errorf("bill: %w", err) }), err)
 			spans := r.spans.Ended()
 			want.Equal(r, outcome(spans[len(spans)-1]), "Error "+class)
 			want.Equal(r, r.total("messaging.process.duration", "error.type="+class), 1)
@@ -83,7 +83,7 @@ func TestHandlersFailuresAreClassified(t *testing.T) {
 			want.Equal(r, recover(), any("bug"))
 			want.Equal(r, outcome(r.ended("process orders", 10)[9]), "Error panic")
 		}()
-		_ = c.Run(r.Context(), func(context.Context, *received) error { panic("bug") })
+		_ = c.Run(r.Context(), consumer.RunOptions{}, func(context.Context, *received) error { panic("bug") })
 	})
 }
 

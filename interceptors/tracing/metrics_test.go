@@ -66,7 +66,7 @@ func TestEachRecordIsCountedOnceAndLagFalls(t *testing.T) {
 			return r.total("sluice.consumer.lag", "messaging.consumer.group.name=billing", "messaging.destination.name=refunds")
 		}
 		want.Equal(r, lag(), 3)
-		want.Nil(r, c.Run(r.Context(), func(context.Context, *received) error { time.Sleep(time.Second); return nil }))
+		want.Nil(r, c.Run(r.Context(), consumer.RunOptions{}, func(context.Context, *received) error { time.Sleep(time.Second); return nil }))
 
 		want.Equal(r, lag(), 0)
 		want.Equal(r, r.total("sluice.consumer.rebalances"), 1)

@@ -81,7 +81,7 @@ func (r *rig) sluice(id, assignor string, d diary, led *atomic.Bool) {
 	want.Nil(r, err)
 	ended := make(chan error)
 	go func() {
-		ended <- c.Run(context.Background(), func(_ context.Context, record *client.Received[string, string]) error {
+		ended <- c.Run(context.Background(), consumer.RunOptions{}, func(_ context.Context, record *client.Received[string, string]) error {
 			_, err := fmt.Fprintln(d, record.Value)
 			return err
 		})

@@ -133,7 +133,7 @@ func receive(ctx context.Context, t *testing.T, cl *client.Client, topic string,
 		Topics: []string{topic}, Start: client.Earliest(), StopAtEnd: true, Interceptors: []interceptors.Batch{interceptor},
 	}, consumer.Decoding[[]byte, []byte]{})
 	want.Nil(t, err)
-	want.Nil(t, c.Run(ctx, func(_ context.Context, r *client.Received[[]byte, []byte]) error {
+	want.Nil(t, c.Run(ctx, consumer.RunOptions{}, func(_ context.Context, r *client.Received[[]byte, []byte]) error {
 		m := client.Record{Key: r.Raw.Key, Value: r.Raw.Value, Headers: append([]client.Header(nil), r.Raw.Headers...), Time: r.Raw.Time}
 		got[r.Raw.Partition] = append(got[r.Raw.Partition], m)
 		return nil

@@ -70,7 +70,7 @@ func export(t *testing.T, addrs []string, topic string) *receiver {
 	want.Nil(t, err)
 	_, err = c.Poll(ctx)
 	want.Nil(t, err)
-	want.Nil(t, c.Run(ctx, func(context.Context, *client.Received[string, string]) error { return nil }))
+	want.Nil(t, c.Run(ctx, consumer.RunOptions{}, func(context.Context, *client.Received[string, string]) error { return nil }))
 	want.Nil(t, c.Commit(ctx))
 
 	got.stop(ctx, t)
