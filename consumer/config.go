@@ -107,6 +107,10 @@ type Config struct {
 	// Interceptors see records before they are deserialized, many at a time.
 	Interceptors []interceptors.Batch
 
+	// ReadCommitted hides the records of aborted transactions, and reads no further
+	// than the start of a partition's oldest open one. (isolation.level)
+	ReadCommitted bool
+
 	// StopAtEnd reads each partition only as far as it went when it was first
 	// fetched, or when it was next fetched after a seek. Once all are there, Poll
 	// returns io.EOF and All ends. A member that has no partitions waits for some.
@@ -149,6 +153,7 @@ func (c *Config) Apply(s *client.Settings) error {
 	if _, ok := s.Lookup("auto.offset.reset"); ok && r.Err == nil {
 		c.Start = resetPositions[c.OnOutOfRange]
 	}
+	setting.Choice(r, "isolation.level", &c.ReadCommitted, map[string]bool{"read_committed": true, "read_uncommitted": false})
 	r.Int("fetch.min.bytes", &c.FetchMinBytes)
 	r.Millis("fetch.max.wait.ms", &c.FetchMaxWait)
 	r.Int("fetch.max.bytes", &c.FetchMaxBytes)

@@ -78,7 +78,7 @@ func New[K, V any](cl *client.Client, cfg Config, decoding Decoding[K, V]) (*Con
 		Start: cfg.Start, Reset: resetPositions[cfg.OnOutOfRange], OnJump: c.jumped, Interrupt: c.gate.interrupt,
 		// A pattern must not bring a deleted topic back.
 		MayCreate: func() bool { return !c.byPattern.Load() },
-		Screens:   c.chain.screens, StopAtEnd: cfg.StopAtEnd, ReuseBuffers: cfg.ReuseBuffers,
+		Screens:   c.chain.screens, StopAtEnd: cfg.StopAtEnd, ReuseBuffers: cfg.ReuseBuffers, ReadCommitted: cfg.ReadCommitted,
 		MinBytes: cfg.FetchMinBytes, MaxBytes: cfg.FetchMaxBytes, PartitionMaxBytes: cfg.PartitionMaxBytes,
 		BufferBytes: cfg.BufferBytes, MaxBatchBytes: cfg.MaxBatchBytes, MaxWait: cfg.FetchMaxWait,
 	})

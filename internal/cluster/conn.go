@@ -35,7 +35,19 @@ type Call struct {
 	Wait     time.Duration         // how long the broker may hold it, on top of the request timeout
 	MaxReply int                   // in bytes; 0 means 100 MiB
 	Buffer   func(size int) []byte // memory for the reply; nil allocates
+
+	Transaction TransactionProtocol // of a Produce, TxnOffsetCommit or EndTxn in a transaction
 }
+
+// A TransactionProtocol says who adds partitions and groups to a transaction. The
+// request's version is what tells the broker.
+type TransactionProtocol int8
+
+// The zero TransactionProtocol is for requests outside transactions.
+const (
+	Explicit TransactionProtocol = iota + 1 // the producer, with requests of their own
+	Implicit                                // the broker, which also raises the epoch at each end (KIP-890)
+)
 
 // A Conn is one connection to one broker. One goroutine may Send while another
 // Receives, and any may Abort. The first failure ends it for good.
@@ -46,6 +58,8 @@ type Conn struct {
 	name     string
 	socket   net.Conn
 	served   map[kmsg.Key]versionRange
+
+	transactionVersion int16 // the cluster's finalized feature
 
 	// Owned by the goroutine that sends.
 	frame         []byte

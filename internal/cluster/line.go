@@ -9,18 +9,26 @@ import (
 	"github.com/sluice/sluice/internal/wire"
 )
 
-// A Line is one connection to a group's coordinator, which it follows from broker
+// A Line is one connection to a coordinator, which it follows from broker
 // to broker. It dials past an open breaker, since a heartbeat that is held back
 // costs the whole group a rebalance. One goroutine at a time may use it.
 type Line struct {
 	cluster *Cluster
-	group   string
+	kind    int8
+	key     string
 	node    int32 // the last one known
 	conn    *Conn
 }
 
-// LineTo returns a line that connects when it is first used.
-func (c *Cluster) LineTo(group string) *Line { return &Line{cluster: c, group: group, node: NoNode} }
+// LineTo returns a line to a group's coordinator. It connects when it is first used.
+func (c *Cluster) LineTo(group string) *Line {
+	return &Line{cluster: c, kind: groupCoordinator, key: group, node: NoNode}
+}
+
+// LineToTransaction does the same for a transactional ID.
+func (c *Cluster) LineToTransaction(id string) *Line {
+	return &Line{cluster: c, kind: transactionCoordinator, key: id, node: NoNode}
+}
 
 // Ask sends a short request, once.
 func (l *Line) Ask(ctx context.Context, req kmsg.Request) (Reply, error) {
@@ -39,12 +47,12 @@ func (l *Line) Call(ctx context.Context, call Call) (Reply, error) {
 	if err != nil || ctx.Err() != nil {
 		l.HangUp()
 	}
-	return Reply{Response: resp, broker: conn.name}, err
+	return Reply{Response: resp, broker: conn.name, Transaction: conn.transactionProtocol()}, err
 }
 
 func (l *Line) connect(ctx context.Context) error {
 	l.HangUp()
-	switch node, err := l.cluster.FindCoordinator(ctx, l.group); {
+	switch node, err := l.cluster.findCoordinator(ctx, l.kind, l.key); {
 	case err == nil:
 		l.node = node
 	case l.node == NoNode || !errors.Is(err, ErrBreakerOpen):

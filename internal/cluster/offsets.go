@@ -17,6 +17,12 @@ const (
 	LogStart int64 = -2
 )
 
+// The isolation levels of Fetch and ListOffsets.
+const (
+	ReadUncommitted int8 = iota
+	ReadCommitted
+)
+
 // A Query asks a partition's leader about an offset, and holds the answer.
 type Query struct {
 	Topic       string
@@ -35,6 +41,16 @@ type Question func(ctx context.Context, leader int32, queries []*Query)
 // ListOffsets is the Question of which offset goes with LogStart, LogEnd or a
 // time in Unix milliseconds. A time later than every record gives the log's end.
 func (c *Cluster) ListOffsets(ctx context.Context, leader int32, queries []*Query) {
+	c.offsetsUpTo(ctx, ReadUncommitted, leader, queries)
+}
+
+// ListStableOffsets is ListOffsets for a log that ends where its oldest open
+// transaction starts.
+func (c *Cluster) ListStableOffsets(ctx context.Context, leader int32, queries []*Query) {
+	c.offsetsUpTo(ctx, ReadCommitted, leader, queries)
+}
+
+func (c *Cluster) offsetsUpTo(ctx context.Context, isolation int8, leader int32, queries []*Query) {
 	// The end comes first: asked for afterwards, it could lie beyond a matching
 	// record that was written between the two requests.
 	var ends []*Query
@@ -44,9 +60,9 @@ func (c *Cluster) ListOffsets(ctx context.Context, leader int32, queries []*Quer
 		}
 	}
 	if len(ends) > 0 {
-		c.listOffsets(ctx, leader, ends)
+		c.listOffsets(ctx, isolation, leader, ends)
 	}
-	c.listOffsets(ctx, leader, queries)
+	c.listOffsets(ctx, isolation, leader, queries)
 	for _, q := range queries {
 		if q.Of >= 0 {
 			if q.Err == nil && q.Offset < 0 {
@@ -60,10 +76,10 @@ func (c *Cluster) ListOffsets(ctx context.Context, leader int32, queries []*Quer
 	}
 }
 
-func (c *Cluster) listOffsets(ctx context.Context, leader int32, queries []*Query) {
+func (c *Cluster) listOffsets(ctx context.Context, isolation int8, leader int32, queries []*Query) {
 	sheet := newAnswerSheet(queries)
 	req := kmsg.NewPtrListOffsetsRequest()
-	req.TimeoutMillis = c.TimeoutMillis()
+	req.IsolationLevel, req.TimeoutMillis = isolation, c.TimeoutMillis()
 	for name, run := range wire.ByTopic(sheet.queries, (*Query).topic) {
 		topic := kmsg.ListOffsetsRequestTopic{Topic: name}
 		for _, q := range run {

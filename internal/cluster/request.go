@@ -18,6 +18,8 @@ import (
 type Reply struct {
 	kmsg.Response
 	broker string
+	// Transaction is the broker's choice, if the reply came over a Line.
+	Transaction TransactionProtocol
 }
 
 // Err turns a code in the response into an error that names the broker, or

@@ -47,6 +47,13 @@ var spoken = map[kmsg.Key]versionRange{
 	kmsg.ConsumerGroupDescribe:      {0, 1},
 	kmsg.DeleteGroups:               {0, 2},
 	kmsg.OffsetDelete:               {0, 0},
+	kmsg.AddPartitionsToTxn:         {1, 3},
+	kmsg.AddOffsetsToTxn:            {1, 4},
+	kmsg.TxnOffsetCommit:            {3, 5},
+	kmsg.EndTxn:                     {1, 5},
+	kmsg.ListTransactions:           {0, 2},
+	kmsg.DescribeTransactions:       {0, 0},
+	kmsg.DescribeProducers:          {0, 0},
 }
 
 // lastByName lists, for requests that came to identify topics by ID, the last
@@ -54,6 +61,23 @@ var spoken = map[kmsg.Key]versionRange{
 var lastByName = map[kmsg.Key]int16{
 	kmsg.Produce: 12,
 	kmsg.Fetch:   12,
+}
+
+// lastExplicit lists the last versions under which a producer itself adds partitions
+// and groups to its transaction. Later ones ask the broker to (KIP-890).
+var lastExplicit = map[kmsg.Key]int16{
+	kmsg.Produce:         11,
+	kmsg.TxnOffsetCommit: 4,
+	kmsg.EndTxn:          4,
+}
+
+// transactionProtocol returns the one that the cluster had switched on when the
+// connection was made.
+func (c *Conn) transactionProtocol() TransactionProtocol {
+	if c.transactionVersion >= 2 {
+		return Implicit
+	}
+	return Explicit
 }
 
 // negotiate asks the broker which versions it serves.
@@ -72,6 +96,11 @@ func (c *Conn) negotiate(ctx context.Context) error {
 			served[kmsg.Key(api.ApiKey)] = versionRange{api.MinVersion, api.MaxVersion}
 		}
 		c.served = served
+		for _, feature := range resp.FinalizedFeatures {
+			if feature.Name == "transaction.version" {
+				c.transactionVersion = feature.MaxVersionLevel
+			}
+		}
 
 		// A broker that refuses the version lists its own for this request alone,
 		// or nothing, which stands for version 0.
@@ -93,6 +122,12 @@ func (c *Conn) pickVersion(call Call) error {
 	}
 	if call.ByName {
 		ours.max = lastByName[key]
+	}
+	switch call.Transaction {
+	case Explicit:
+		ours.max = min(ours.max, lastExplicit[key])
+	case Implicit:
+		ours.min = lastExplicit[key] + 1
 	}
 	version := min(ours.max, theirs.max)
 	if version < max(ours.min, theirs.min) {

@@ -30,6 +30,7 @@ type chunk struct {
 	run      *run
 	batches  []byte
 	count    int // of records, at most
+	aborts   batch.AbortFilter
 }
 
 // An answer is what a response says about one partition.
@@ -39,6 +40,7 @@ type answer struct {
 
 	sound  []byte // the batches before any that is damaged or cut off
 	count  int
+	aborts batch.AbortFilter
 	next   int64   // the offset after them
 	epoch  int32   // of the last of them
 	epochs lineage // those that begin among them
@@ -77,6 +79,7 @@ func inspect(conn *cluster.Conn, asks []ask, resp *kmsg.FetchResponse, full bool
 
 func (a *answer) scan(from int64, lastEpoch int32) {
 	a.next, a.epoch, a.resume = from, lastEpoch, unknown
+	a.aborts = batch.NewAbortFilter(a.AbortedTransactions) // a broker lists them only for those who ask
 	for rest := a.RecordBatches; len(rest) > 0; {
 		h, err := batch.ParseHeader(rest)
 		if errors.Is(err, batch.ErrShort) || err == nil && h.Size > len(rest) {
@@ -118,7 +121,10 @@ func (f *Fetcher) accept(c *cursor, a *answer, resp *response, pauses retryTimes
 	c.succeeded()
 	c.fresh = false
 	if a.FetchResponseTopicPartition != nil {
-		c.end = a.HighWatermark
+		c.end, c.held = a.HighWatermark, 0
+		if f.opts.ReadCommitted && a.LastStableOffset >= 0 {
+			c.end, c.held = a.LastStableOffset, a.HighWatermark-a.LastStableOffset
+		}
 	}
 	if f.opts.StopAtEnd && c.stop == unknown {
 		c.stop, c.stopIn = c.end, c.leadership.Epoch
@@ -134,7 +140,7 @@ func (f *Fetcher) accept(c *cursor, a *answer, resp *response, pauses retryTimes
 		c.stop = a.next // compaction may have left nothing just before it
 	}
 	if len(a.sound) > 0 {
-		f.chunks = append(f.chunks, &chunk{response: resp, cursor: c, run: c.run, batches: a.sound, count: a.count})
+		f.chunks = append(f.chunks, &chunk{response: resp, cursor: c, run: c.run, batches: a.sound, count: a.count, aborts: a.aborts})
 		resp.chunks++
 		c.offset, c.epoch, c.served = a.next, a.epoch, f.responses+1
 		for _, start := range a.epochs.before(a.next) {
@@ -146,8 +152,8 @@ func (f *Fetcher) accept(c *cursor, a *answer, resp *response, pauses retryTimes
 	}
 }
 
-// cutAt drops the sound batches from stop on. A high watermark never lies inside
-// a batch.
+// cutAt drops the sound batches from stop on. A log's end never lies inside a
+// batch.
 func (a *answer) cutAt(from, stop int64) {
 	size := 0
 	for a.next = from; size < len(a.sound); {

@@ -42,7 +42,8 @@ type cursor struct {
 	lineage lineage         // of the batches before offset, since the last seek
 	topicID cluster.TopicID // of the topic that offset belongs to
 	checked int32           // the leader epoch in which offset is known to follow that batch
-	end     int64           // the high watermark, when last heard
+	end     int64           // where the readable log ended, when last heard
+	held    int64           // how many offsets an open transaction then kept from being readable
 	stop    int64           // what end was on first hearing, for StopAtEnd
 	stopIn  int32           // the leader epoch in which the log is known to reach stop
 

@@ -29,13 +29,14 @@ var ErrClosed = fmt.Errorf("consumer is %w", client.ErrClosed)
 
 // Options configures a Fetcher. consumer.Config describes the fields.
 type Options struct {
-	Start, Reset client.Position // a Reset of Nowhere makes a lost position an error
-	OnJump       func(context.Context, Jump)
-	Interrupt    wake.Signal // makes a waiting Await return ErrInterrupted
-	MayCreate    func() bool // whether a missing topic may be created
-	Screens      []interceptors.Screen
-	StopAtEnd    bool
-	ReuseBuffers bool
+	Start, Reset  client.Position // a Reset of Nowhere makes a lost position an error
+	OnJump        func(context.Context, Jump)
+	Interrupt     wake.Signal // makes a waiting Await return ErrInterrupted
+	MayCreate     func() bool // whether a missing topic may be created
+	Screens       []interceptors.Screen
+	StopAtEnd     bool
+	ReadCommitted bool
+	ReuseBuffers  bool
 
 	MinBytes, MaxBytes, PartitionMaxBytes int
 	BufferBytes, MaxBatchBytes            int

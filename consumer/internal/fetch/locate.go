@@ -32,7 +32,11 @@ func (f *Fetcher) startQueries(s *source) {
 	switch {
 	case s.querying:
 	case len(s.toLocate) > 0:
-		f.query(s, s.toLocate, f.cluster.ListOffsets, f.located, func(c *cursor) int64 {
+		question := f.cluster.ListOffsets
+		if f.opts.ReadCommitted {
+			question = f.cluster.ListStableOffsets
+		}
+		f.query(s, s.toLocate, question, f.located, func(c *cursor) int64 {
 			timestamp, _ := c.target.Timestamp()
 			return timestamp
 		})

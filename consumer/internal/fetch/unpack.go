@@ -127,7 +127,7 @@ func (u *unpacker) nextBatch() (err error) {
 	u.header, _ = batch.ParseHeader(c.batches) // scan has parsed it
 	u.records, c.batches = c.batches[batch.HeaderSize:u.header.Size], c.batches[u.header.Size:]
 	u.left, u.delta = u.header.Count, -1
-	if u.header.Attributes.Has(batch.Control) {
+	if c.aborts.Hides(&u.header, u.records) {
 		u.left = 0
 	}
 	u.finishBatch()
