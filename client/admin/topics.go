@@ -28,6 +28,7 @@ type Topic struct {
 // TopicInfo describes a topic that exists.
 type TopicInfo struct {
 	Name       string
+	ID         [16]byte        // differs from that of an earlier topic of the name; zero before Kafka 2.8
 	Internal   bool            // the cluster keeps its own state in it
 	Partitions []PartitionInfo // by number
 }
@@ -161,7 +162,7 @@ func (a *Admin) describe(ctx context.Context, name string) (info TopicInfo, err 
 }
 
 func topicInfo(topic kmsg.MetadataResponseTopic) TopicInfo {
-	info := TopicInfo{Name: text(topic.Topic), Internal: topic.IsInternal}
+	info := TopicInfo{Name: text(topic.Topic), ID: topic.TopicID, Internal: topic.IsInternal}
 	for _, p := range topic.Partitions {
 		info.Partitions = append(info.Partitions, PartitionInfo{
 			Partition: p.Partition, Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR,

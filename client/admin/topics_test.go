@@ -66,7 +66,8 @@ func TestATopicIsCreatedGrownListedAndDeleted(t *testing.T) {
 
 		topics, err := r.Admin.ListTopics(r.ctx)
 		want.Nil(r, err)
-		want.Equal(r, topics, []admin.TopicInfo{{Name: "a", Partitions: r.partitions("a")[:6]}, {Name: "t", Partitions: []admin.PartitionInfo{
+		want.That(r, len(topics) == 2 && topics[0].ID != topics[1].ID, "want two topics with IDs of their own: %v", topics)
+		want.Equal(r, topics, []admin.TopicInfo{{Name: "a", ID: topics[0].ID, Partitions: r.partitions("a")[:6]}, {Name: "t", ID: topics[1].ID, Partitions: []admin.PartitionInfo{
 			{Partition: 0, Leader: 1, Replicas: []int32{1}, ISR: []int32{1}}, {Partition: 1, Leader: 2, Replicas: []int32{2}, ISR: []int32{2}},
 		}}})
 

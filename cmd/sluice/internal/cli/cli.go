@@ -30,6 +30,7 @@ const (
 type app struct {
 	stdin  *os.File
 	stdout io.Writer
+	stderr io.Writer
 	notes  *log.Logger  // the command's own words on standard error
 	logger *slog.Logger // the SDK's and the broker's
 	began  bool         // the command line was understood
@@ -39,7 +40,7 @@ type app struct {
 // command to stop cleanly.
 func Run(ctx context.Context, args []string, stdin *os.File, stdout, stderr io.Writer) int {
 	a := &app{
-		stdin: stdin, stdout: pipeWriter{stdout},
+		stdin: stdin, stdout: pipeWriter{stdout}, stderr: stderr,
 		notes: log.New(stderr, "sluice: ", 0), logger: slog.New(slog.NewTextHandler(stderr, nil)),
 	}
 	root := group("sluice", "Run a small Kafka broker, and work with any Kafka cluster",

@@ -23,6 +23,7 @@ const defaultBroker = "localhost:9092"
 type connection struct {
 	app       *app
 	extra     pairs
+	extraFlag string // what sets extra
 	fromFlags map[string]string
 
 	config client.Config // filled by open, over any defaults that the command set
@@ -33,9 +34,13 @@ type configurable interface {
 	Apply(*client.Settings) error
 }
 
+func (a *app) newConnection(extraFlag string) *connection {
+	return &connection{app: a, extraFlag: extraFlag, fromFlags: make(map[string]string)}
+}
+
 // connectionFlags gives cmd the flags that every client command has.
 func (a *app) connectionFlags(cmd *cobra.Command) *connection {
-	c := &connection{app: a, fromFlags: make(map[string]string)}
+	c := a.newConnection("-X")
 	c.propertyFlag(cmd, "bootstrap-server", "b", "bootstrap.servers",
 		"brokers to find the cluster from, as `HOST:PORT[,...]` (default $SLUICE_BROKERS, then "+defaultBroker+")")
 	cmd.Flags().VarP(&c.extra, "property", "X", "a client property under its Java name; repeatable")
@@ -68,7 +73,7 @@ func (c *connection) open(ctx context.Context, others ...configurable) (*client.
 	}
 	// To go on would be to ignore a misspelt acks, or a request for encryption.
 	if unused := settings.Unused(); len(unused) > 0 {
-		return nil, usagef("-X %s: this command has no such property", strings.Join(unused, ", "))
+		return nil, usagef("%s %s: this command has no such property", c.extraFlag, strings.Join(unused, ", "))
 	}
 
 	c.config.Logger = c.app.logger

@@ -104,6 +104,7 @@ const positionForms = "earliest, latest, an offset, an RFC 3339 time such as 203
 type positionFlag struct {
 	at    client.Position
 	given bool
+	text  string
 }
 
 func (p *positionFlag) Type() string   { return "POSITION" }
@@ -127,7 +128,7 @@ func (p *positionFlag) Set(text string) error {
 	default:
 		return errors.New("use " + positionForms)
 	}
-	p.given = true
+	p.given, p.text = true, text
 	return nil
 }
 

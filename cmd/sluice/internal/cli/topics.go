@@ -13,9 +13,9 @@ import (
 )
 
 func (a *app) topicsCommand() *cobra.Command {
-	return group("topics", "Create, inspect, change and delete topics",
+	return group("topics", "Create, inspect, change, copy and delete topics",
 		a.createTopicCommand(), a.listTopicsCommand(), a.describeTopicCommand(), a.alterTopicCommand(),
-		a.deleteTopicCommand(), a.offsetsCommand(), a.deleteRecordsCommand())
+		a.deleteTopicCommand(), a.offsetsCommand(), a.deleteRecordsCommand(), a.copyTopicCommand())
 }
 
 func (a *app) createTopicCommand() *cobra.Command {

@@ -1,0 +1,127 @@
+//go:build unix
+
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/internal/want"
+	"github.com/sluice/sluice/minibroker"
+	"github.com/sluice/sluice/minibroker/brokertest"
+)
+
+// fill writes count numbered records, under 50 keys, and returns their values.
+func fill(t *testing.T, addr, topic string, first, count int, flags ...string) (values []string) {
+	t.Helper()
+	var lines strings.Builder
+	for n := first; n < first+count; n++ {
+		values = append(values, fmt.Sprintf("%0100d", n))
+		fmt.Fprintf(&lines, "key-%d:%s\n", n%50, values[n-first])
+	}
+	writer := start(t, append([]string{"produce", "-b", addr, "-t", topic, "-K", ":"}, flags...)...)
+	writer.write(lines.String())
+	want.Nil(t, writer.stdin.Close())
+	writer.wantExit(0)
+	return values
+}
+
+func TestCopyFansOutByKeyAndKeepsEachKeysOrder(t *testing.T) {
+	env, addr := oneTopic(t)
+	fill(t, addr, "t", 0, 1000)
+	start(t, "topics", "copy", "t", "wide", "--partitions", "10", "-b", addr).wantExit(0)
+	start(t, "topics", "create", "direct", "--partitions", "10", "-b", addr).wantExit(0)
+	fill(t, addr, "direct", 0, 1000)
+
+	places := func(topic string) (all []string) {
+		for _, r := range env.Records(topic) {
+			all = append(all, fmt.Sprintf("%d %d %s", r.Partition, r.Offset, r.Value))
+		}
+		return all
+	}
+	want.Equal(t, places("wide"), places("direct"))
+}
+
+// heldCopy starts a copy of 5,000 records to another cluster, which has stored the
+// first of them and holds back its answer.
+func heldCopy(t *testing.T) (p *process, held *minibroker.Injection, args []string, target *brokertest.Env, values []string) {
+	t.Helper()
+	_, addr := oneTopic(t)
+	values = fill(t, addr, "t", 0, 5000)
+	target = brokertest.New(t, minibroker.Config{})
+	held = inject(t, target, minibroker.Fault{Request: "Produce", ClientID: "mover", Hold: true, After: true})
+	args = []string{
+		"topics", "copy", "t", "t", "-b", addr, "--to-bootstrap-server", target.Broker.Addrs()[0],
+		"--to-property", "client.id=mover", "--to-property", "buffer.memory=65536", "-X", "max.poll.records=10",
+	}
+	p = start(t, args...)
+	want.Nil(t, held.AwaitHits(t.Context(), 1))
+	return p, held, args, target, values
+}
+
+func TestCopyThatIsSignalledResumesWithoutARepeat(t *testing.T) {
+	p, held, args, target, values := heldCopy(t)
+	p.signal(syscall.SIGINT)
+	held.Remove()
+	stderr := p.wantExit(1)
+	wantMention(t, stderr, "stopped with "+strconv.Itoa(len(values)-len(target.Values("t")))+" offsets to go")
+
+	start(t, args...).wantExit(0)
+	want.Equal(t, target.Values("t"), values)
+}
+
+func TestCopyThatIsKilledLosesNothing(t *testing.T) {
+	p, held, args, target, values := heldCopy(t)
+	p.signal(syscall.SIGKILL)
+	p.wantExit(-1)
+	held.Remove()
+
+	start(t, args...).wantExit(0)
+	got := target.Values("t")
+	want.That(t, len(got) > len(values), "the kill left nothing stored and unsaved")
+	want.Equal(t, slices.Compact(slices.Sorted(slices.Values(got))), values)
+}
+
+func TestCopyStopsAtTheEndThatItFoundAndLeavesTheRest(t *testing.T) {
+	env, addr := oneTopic(t)
+	values := fill(t, addr, "t", 0, 3)
+	held := inject(t, env, minibroker.Fault{Request: "CreateTopics", Hold: true})
+	p := start(t, "topics", "copy", "t", "u", "-b", addr)
+	want.Nil(t, held.AwaitHits(t.Context(), 1))
+	later := fill(t, addr, "t", 3, 2)
+	held.Remove()
+	p.wantExit(0)
+	want.Equal(t, env.Values("u"), values)
+
+	start(t, "topics", "copy", "t", "u", "-b", addr).wantExit(0)
+	want.Equal(t, env.Values("u"), append(values, later...))
+}
+
+func TestCopyFollowsNewRecordsAndPartitionsAndSavesWhenIdle(t *testing.T) {
+	env, addr := oneTopic(t)
+	start(t, "topics", "create", "u", "-b", addr).wantExit(0)
+	p := start(t, "topics", "copy", "t", "u", "--follow", "-g", "mover", "-b", addr, "-X", "metadata.max.age.ms=100")
+	reader := start(t, "consume", "-t", "u", "--from-beginning", "-b", addr)
+	first := fill(t, addr, "t", 0, 1)
+	want.Equal(t, reader.readLine(), first[0])
+	want.Nil(t, env.Admin.GrowTopic(t.Context(), "t", 2))
+	second := fill(t, addr, "t", 1, 1, "-p", "1")
+	want.Equal(t, reader.readLine(), second[0])
+
+	start(t, "groups", "wait", "mover", "-b", addr).wantExit(0)
+	p.signal(syscall.SIGTERM)
+	wantMention(t, p.wantExit(0), "copied 2 records")
+}
+
+func TestCopyThatCannotSaveSendsNothing(t *testing.T) {
+	env, addr := oneTopic(t)
+	fill(t, addr, "t", 0, 1)
+	inject(t, env, minibroker.Fault{Request: "OffsetCommit", Error: client.ErrGroupAuthorizationFailed})
+	wantMention(t, start(t, "topics", "copy", "t", "u", "-b", addr).wantExit(1), "save the progress", "GROUP_AUTHORIZATION_FAILED")
+	want.Equal(t, len(env.Values("u")), 0)
+}

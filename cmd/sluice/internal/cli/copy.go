@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/client/admin"
+	"github.com/sluice/sluice/consumer"
+	"github.com/sluice/sluice/producer"
+)
+
+// copyRecordBytes leaves it to the target topic to say what is too large.
+const copyRecordBytes = 16 << 20
+
+// A copyOrder is what a command line says about a copy. It becomes a route, and
+// then a transfer.
+type copyOrder struct {
+	app                            *app
+	source, target                 *connection
+	newTopic                       admin.Topic
+	settings                       pairs
+	start                          positionFlag
+	fromGroup                      string
+	keepPartition, follow, restart bool
+}
+
+func (a *app) copyTopicCommand() *cobra.Command {
+	o := &copyOrder{app: a, target: a.newConnection("--to-property")}
+	cmd := a.command("copy FROM TO", "Copy a topic's committed records to another topic, on any cluster", o.run)
+	cmd.Long = cmd.Short + `.
+
+Keys, values, headers and timestamps are kept. A missing target is created like the
+source. The same command goes on from where it stopped: progress is saved each second
+in a group on the source's cluster. After kill -9, what followed the last save is
+copied again.`
+	cmd.Example = `  sluice topics copy orders orders-wide --partitions 60 --from-group billing
+  sluice topics copy orders.dead orders
+  sluice topics copy orders orders --to-bootstrap-server kafka:9092 --keep-partition`
+	o.source = a.connectionFlags(cmd)
+	o.source.config.DisableAutoCreate, o.target.config.DisableAutoCreate = true, true
+	o.source.propertyFlag(cmd, "group", "g", "group.id", "the `NAME` of the group that keeps the copy's progress (default: sluice-copy-FROM-TO-HASH)")
+	o.target.propertyFlag(cmd, "to-bootstrap-server", "", "bootstrap.servers", "the target's cluster, as `HOST:PORT[,...]` (default: the source's)")
+	o.target.propertyFlag(cmd, "compression", "z", "compression.type", "the `CODEC`: none, gzip, snappy, lz4 or zstd")
+	flags := cmd.Flags()
+	flags.Var(&o.target.extra, "to-property", "a property for --to-bootstrap-server, to which -X does not apply; repeatable")
+	flags.Var(countOf(&o.newTopic.Partitions), "partitions", "how many partitions a new target gets (default: as many as the source)")
+	flags.Var(countOf(&o.newTopic.Replicas), "replication-factor", "how many replicas a new target gets (default: the source's, or another cluster's default)")
+	flags.Var(&o.settings, "set", "a setting for a new target; repeatable")
+	flags.BoolVar(&o.keepPartition, "keep-partition", false, "keep each record's partition number, instead of partitioning by key")
+	flags.Var(&o.start, "from", "where a new copy starts: "+positionForms+" (default earliest)")
+	flags.Func("from-group", "start a new copy at the offsets of the group of this `NAME`, which is only read", func(name string) error {
+		if o.fromGroup = name; name == "" {
+			return errors.New("it is blank")
+		}
+		return nil
+	})
+	flags.BoolVarP(&o.follow, "follow", "f", false, "go on copying new records until a signal")
+	flags.BoolVar(&o.restart, "restart", false, "forget the saved progress, and copy everything again")
+	cmd.MarkFlagsMutuallyExclusive("from", "from-group")
+	return cmd
+}
+
+func (o *copyOrder) run(ctx context.Context, args []string) error {
+	reading := consumer.Config{ReadCommitted: true, Commit: consumer.CommitManually(), Start: client.Earliest()}
+	writing := producer.Config{MaxRequestBytes: copyRecordBytes}
+	source, target, err := o.connect(ctx, &reading, &writing)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	defer target.Close()
+	if err = o.check(reading, writing); err != nil {
+		return err
+	}
+	r := &route{copyOrder: o, from: terminus{client: source}, to: terminus{client: target}}
+	if err = r.survey(ctx, args[0], args[1]); err != nil {
+		return err
+	}
+	reading.Group = cmp.Or(reading.Group, r.defaultGroup())
+	t, err := r.open(reading, writing)
+	if err != nil {
+		return err
+	}
+	return errors.Join(t.run(ctx), t.close(ctx))
+}
+
+// connect returns one client twice, unless the target has a cluster of its own.
+// That one gets nothing of -X, which may hold the source's password.
+func (o *copyOrder) connect(ctx context.Context, reading *consumer.Config, writing *producer.Config) (source, target *client.Client, err error) {
+	if _, elsewhere := o.target.fromFlags["bootstrap.servers"]; !elsewhere {
+		if len(o.target.extra) > 0 {
+			return nil, nil, usagef("--to-property needs --to-bootstrap-server; within one cluster, use -X")
+		}
+		maps.Copy(o.source.fromFlags, o.target.fromFlags)
+		source, err = o.source.open(ctx, reading, writing)
+		return source, source, err
+	}
+	if source, err = o.source.open(ctx, reading); err != nil {
+		return nil, nil, err
+	}
+	if target, err = o.target.open(ctx, writing); err != nil {
+		source.Close()
+		return nil, nil, err
+	}
+	return source, target, nil
+}
+
+// check refuses what would break a copy's promises.
+func (o *copyOrder) check(reading consumer.Config, writing producer.Config) error {
+	switch {
+	case !reading.ReadCommitted:
+		return usagef("a copy reads only committed records, or it would bring aborted ones to life")
+	case reading.Commit != consumer.CommitManually():
+		return usagef("a copy saves its own progress, and cannot commit automatically")
+	case reading.Start != client.Earliest():
+		return usagef("a copy starts at --from or --from-group, and not at auto.offset.reset")
+	case writing.Acks == producer.AcksNone:
+		return usagef("with acks=0 a copy cannot know what has arrived")
+	case reading.Group != "" && reading.Group == o.fromGroup:
+		return usagef("--group would move the offsets of --from-group; give it another name")
+	}
+	return nil
+}

@@ -1,0 +1,187 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/client/admin"
+)
+
+// inheritedSettings say which records a topic keeps. The others are about the
+// source's cluster, or could replace or refuse a record's old timestamp.
+var inheritedSettings = []string{
+	"cleanup.policy", "compression.type", "delete.retention.ms", "max.compaction.lag.ms",
+	"max.message.bytes", "min.compaction.lag.ms", "retention.bytes", "retention.ms",
+}
+
+// A terminus is a topic at one end of a copy.
+type terminus struct {
+	admin.TopicInfo
+	client    *client.Client
+	clusterID string
+}
+
+func (t *terminus) admin() *admin.Admin { return admin.New(t.client) }
+
+func (t *terminus) find(ctx context.Context, name string) error {
+	cluster, err := t.admin().DescribeCluster(ctx)
+	if err == nil {
+		t.clusterID = cluster.ID
+		t.TopicInfo, err = t.admin().DescribeTopic(ctx, name)
+	}
+	return err
+}
+
+// identity is the same by whatever address a topic is reached. The cluster's ID
+// would not do alone: containers of one image often share it.
+func (t *terminus) identity() string { return fmt.Sprintf("%q %q %x", t.clusterID, t.Name, t.ID) }
+
+// A route is a copy's two topics, and the part of the source that is to go.
+type route struct {
+	*copyOrder
+	from, to terminus
+
+	// By partition of the source.
+	starts []int64 // where a new copy begins
+	ends   []int64 // where the log ended when the command began
+}
+
+// survey creates a missing target last, so that a mistake leaves nothing behind.
+func (r *route) survey(ctx context.Context, from, to string) error {
+	if err := r.from.find(ctx, from); err != nil {
+		return fmt.Errorf("the source: %w", err)
+	}
+	if err := r.measure(ctx); err != nil {
+		return err
+	}
+	err := r.to.find(ctx, to)
+	if errors.Is(err, client.ErrUnknownTopicOrPartition) {
+		err = r.createTarget(ctx, to)
+	}
+	if err != nil {
+		return fmt.Errorf("the target: %w", err)
+	}
+	return r.checkTarget(ctx)
+}
+
+func (r *route) measure(ctx context.Context) (err error) {
+	adm, at := r.from.admin(), r.start
+	if !at.given || at.isOffset() {
+		r.starts, err = adm.Offsets(ctx, r.from.Name, client.Earliest())
+	} else {
+		r.starts, err = adm.Offsets(ctx, r.from.Name, at.at)
+	}
+	if offset, exact := at.at.Offset(); exact && err == nil {
+		r.starts = slices.Repeat([]int64{offset}, len(r.starts))
+		err = checkOffset(ctx, adm, at.at, r.partitions(len(r.starts)))
+	}
+	if r.fromGroup != "" && err == nil {
+		err = r.startAtGroup(ctx)
+	}
+	if err == nil {
+		r.ends, err = adm.Offsets(ctx, r.from.Name, client.Latest())
+	}
+	return err
+}
+
+// startAtGroup leaves a partition in which the group has no offset at its start.
+func (r *route) startAtGroup(ctx context.Context) error {
+	committed, err := r.offsetsOf(ctx, r.fromGroup)
+	if err != nil {
+		return err
+	}
+	if len(committed) == 0 {
+		return fmt.Errorf("group %q has no offset in topic %q", r.fromGroup, r.from.Name)
+	}
+	for partition := range r.starts {
+		if next, ok := committed[int32(partition)]; ok {
+			r.starts[partition] = next
+		}
+	}
+	return nil
+}
+
+// offsetsOf returns a group's commits in the source, by partition.
+func (r *route) offsetsOf(ctx context.Context, group string) (map[int32]int64, error) {
+	progress, err := r.from.admin().GroupProgress(ctx, group)
+	committed := make(map[int32]int64)
+	for _, p := range progress.Partitions {
+		if p.Topic == r.from.Name && p.Committed != admin.NoOffset {
+			committed[p.Partition] = p.Committed
+		}
+	}
+	return committed, err
+}
+
+func (r *route) partitions(count int) []client.TopicPartition {
+	all := make([]client.TopicPartition, count)
+	for i := range all {
+		all[i] = client.TopicPartition{Topic: r.from.Name, Partition: int32(i)}
+	}
+	return all
+}
+
+func (r *route) createTarget(ctx context.Context, name string) error {
+	topic := r.newTopic
+	topic.Name, topic.Configs = name, make(map[string]string)
+	topic.Partitions = cmp.Or(topic.Partitions, int32(len(r.from.Partitions)))
+	if err := r.checkRoom(int(topic.Partitions)); err != nil {
+		return err
+	}
+	if r.from.client == r.to.client && len(r.from.Partitions) > 0 {
+		topic.Replicas = cmp.Or(topic.Replicas, int16(len(r.from.Partitions[0].Replicas)))
+	}
+	configs, err := r.from.admin().TopicConfigs(ctx, r.from.Name)
+	if err != nil {
+		return err
+	}
+	for _, c := range configs {
+		if c.Own && slices.Contains(inheritedSettings, c.Name) {
+			topic.Configs[c.Name] = c.Value
+		}
+	}
+	maps.Copy(topic.Configs, r.settings.toMap())
+	if err = r.to.admin().CreateTopic(ctx, topic); err != nil {
+		return err
+	}
+	r.app.note("created topic %q with %s", name, counted(int64(topic.Partitions), "partition"))
+	return r.to.find(ctx, name)
+}
+
+func (r *route) checkTarget(ctx context.Context) error {
+	count := len(r.to.Partitions)
+	switch wanted := int(r.newTopic.Partitions); {
+	case r.from.identity() == r.to.identity():
+		return usagef("cannot copy topic %q onto itself", r.from.Name)
+	case r.to.Internal:
+		return fmt.Errorf("topic %q belongs to the cluster, and cannot be written to", r.to.Name)
+	case wanted != 0 && wanted != count:
+		return fmt.Errorf("topic %q exists with %s, and --partitions asks for %d", r.to.Name, counted(int64(count), "partition"), wanted)
+	}
+	// Whoever may write to a topic need not be allowed to see its settings.
+	configs, _ := r.to.admin().TopicConfigs(ctx, r.to.Name)
+	if slices.ContainsFunc(configs, func(c admin.Config) bool { return c.Name == "message.timestamp.type" && c.Value == "LogAppendTime" }) {
+		r.app.note("topic %q uses LogAppendTime, so its broker will replace the timestamps", r.to.Name)
+	}
+	return r.checkRoom(count)
+}
+
+func (r *route) checkRoom(partitions int) error {
+	if r.keepPartition && partitions < len(r.from.Partitions) {
+		return fmt.Errorf("--keep-partition needs the source's %d partitions, and the target has only %d", len(r.from.Partitions), partitions)
+	}
+	return nil
+}
+
+// defaultGroup differs for a topic that has been created anew, and for another
+// start. In either case the old progress would skip records.
+func (r *route) defaultGroup() string {
+	hash := sha256.Sum256(fmt.Appendf(nil, "%s %s %q %q", r.from.identity(), r.to.identity(), r.start.text, r.fromGroup))
+	return fmt.Sprintf("sluice-copy-%.100s-%.100s-%x", r.from.Name, r.to.Name, hash[:6])
+}

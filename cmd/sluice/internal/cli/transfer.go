@@ -1,0 +1,278 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/consumer"
+	"github.com/sluice/sluice/producer"
+)
+
+const (
+	saveInterval = time.Second
+	// growthInterval is how often --follow looks for new partitions, unless
+	// metadata.max.age.ms says otherwise.
+	growthInterval = 30 * time.Second
+)
+
+var errChoreDue = errors.New("a chore is due")
+
+// A transfer moves records along a route. What it saves as its progress never passes
+// a record that the target has not acknowledged.
+type transfer struct {
+	*route
+	group    string
+	in       *inlet
+	producer *producer.Producer
+	writer   *producer.Writer[[]byte, []byte]
+	receipts receipts
+	meter    *meter
+
+	reading []client.TopicPartition
+	left    int64 // offsets before the route's ends, at the last save
+	// Each is zero while there is no such chore to do.
+	saveAt, lookAt time.Time
+}
+
+// open returns a transfer that the caller must close.
+func (r *route) open(reading consumer.Config, writing producer.Config) (_ *transfer, err error) {
+	t := &transfer{route: r, group: reading.Group, reading: r.partitions(len(r.starts))}
+	// It does not join its group, so a run after kill -9 waits for no session to expire.
+	reading.Partitions, reading.StopAtEnd = t.reading, !r.follow
+	reading.ReuseBuffers, reading.OnJump = true, r.app.noteJump
+	t.in = &inlet{app: r.app, client: r.from.client, stopAtEnd: !r.follow, outageLimit: cmp.Or(r.source.config.RequestTimeout, defaultOutageLimit)}
+	if t.producer, err = producer.New(r.to.client, writing); err != nil {
+		return nil, err
+	}
+	if t.writer, err = producer.NewWriter(t.producer, producer.WriterConfig[[]byte, []byte]{Topic: r.to.Name}); err == nil {
+		t.in.consumer, err = consumer.New(r.from.client, reading, consumer.Decoding[[]byte, []byte]{})
+	}
+	if err != nil {
+		return nil, errors.Join(err, t.producer.Close(context.Background()))
+	}
+	return t, nil
+}
+
+func (t *transfer) close(ctx context.Context) error {
+	ctx = context.WithoutCancel(ctx)
+	return errors.Join(t.producer.Close(ctx), t.in.consumer.Close(ctx))
+}
+
+func (t *transfer) run(ctx context.Context) error {
+	if err := t.takePlaces(ctx); err != nil {
+		return err
+	}
+	began := time.Now()
+	t.meter = t.app.newMeter(t.left, t.follow)
+	err := unlessStopped(ctx, t.pump(ctx))
+	err = cmp.Or(err, t.save(ctx))
+	t.meter.stop()
+
+	copied, refusal := t.receipts.outcome()
+	t.app.note("copied %s from %q to %q in %v", counted(copied, "record"), t.from.Name, t.to.Name, time.Since(began).Round(time.Millisecond))
+	switch err = cmp.Or(refusal, err); {
+	case err != nil:
+		return fmt.Errorf("%w; the same command goes on from the last save", err)
+	case t.follow || t.left == 0:
+	case ctx.Err() != nil:
+		return fmt.Errorf("stopped with %s to go; the same command goes on from there", counted(t.left, "offset"))
+	default:
+		t.app.note("an open transaction holds back %s; the same command goes on from there", counted(t.left, "offset"))
+	}
+	return nil
+}
+
+// takePlaces moves each partition that has no saved progress to its start, and
+// saves that: a group's offsets and an age such as -24h move on.
+func (t *transfer) takePlaces(ctx context.Context) error {
+	saved, err := t.offsetsOf(ctx, t.group)
+	if err != nil && !errors.Is(err, client.ErrGroupIDNotFound) {
+		return err
+	}
+	if t.restart {
+		clear(saved)
+	}
+	if len(saved) > 0 {
+		t.app.note("going on from the progress in group %q; --restart would copy everything again", t.group)
+	}
+	for _, tp := range t.reading {
+		if _, ok := saved[tp.Partition]; !ok {
+			if err = t.in.consumer.Seek(ctx, client.AtOffset(t.starts[tp.Partition]), tp); err != nil {
+				return err
+			}
+		}
+	}
+	t.planLook()
+	return t.save(ctx)
+}
+
+// pump returns io.EOF at the end, and nil at a refused record.
+func (t *transfer) pump(ctx context.Context) error {
+	for !t.receipts.troubled() {
+		polled, err := t.poll(ctx)
+		if err == nil {
+			t.send(context.WithoutCancel(ctx), polled) // what has been read is sent, signal or not
+		} else if !errors.Is(err, errChoreDue) {
+			return err
+		}
+		if err = cmp.Or(context.Cause(ctx), t.doChores(ctx)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// poll gives way to the next chore.
+func (t *transfer) poll(ctx context.Context) (batch, error) {
+	if due := cmp.Or(t.saveAt, t.lookAt); !due.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadlineCause(ctx, due, errChoreDue)
+		defer cancel()
+	}
+	return t.in.poll(ctx)
+}
+
+func (t *transfer) doChores(ctx context.Context) error {
+	isDue := func(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }
+	switch {
+	case isDue(t.saveAt):
+		return t.save(ctx)
+	case isDue(t.lookAt):
+		return t.lookForPartitions(ctx)
+	}
+	return nil
+}
+
+func (t *transfer) send(ctx context.Context, polled batch) {
+	if t.saveAt.IsZero() {
+		t.saveAt = time.Now().Add(saveInterval)
+	}
+	var err error
+	for i := range polled.Records {
+		r := &polled.Records[i].Raw
+		tp, offset := r.TopicPartition(), r.Offset
+		if offset >= t.end(tp) {
+			continue
+		}
+		if err == nil {
+			err = t.writer.Send(ctx, t.message(r), func(_ context.Context, result client.Result) { t.receipts.add(tp, offset, result.Err) })
+		}
+		if err != nil { // for the rest of the batch too, which the consumer counts as read
+			t.receipts.add(tp, offset, err)
+		}
+	}
+	t.meter.add(len(polled.Records))
+}
+
+func (t *transfer) message(r *client.Record) client.Message[[]byte, []byte] {
+	m := client.Message[[]byte, []byte]{Key: r.Key, Value: r.Value, Headers: r.Headers}
+	if r.Time.UnixMilli() >= 0 { // -1 stands for none
+		m.Time = r.Time
+	}
+	if t.keepPartition {
+		m.Partition = client.To(r.Partition)
+	}
+	return m
+}
+
+// end is not left to StopAtEnd, which takes it only at a partition's first fetch.
+// By then a redriven record may have failed again, and be back in the source.
+func (t *transfer) end(tp client.TopicPartition) int64 {
+	if t.follow {
+		return math.MaxInt64
+	}
+	return t.ends[tp.Partition]
+}
+
+// save waits for the result of every record that is on its way, and then commits.
+// A signal does not cut it short, but the delivery timeout and the outage limit do.
+func (t *transfer) save(ctx context.Context) error {
+	ctx = context.WithoutCancel(ctx)
+	if err := t.producer.Flush(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, t.in.outageLimit)
+	defer cancel()
+	next := make(map[client.TopicPartition]int64)
+	var left int64
+	for _, tp := range t.reading {
+		position, err := t.in.consumer.Position(ctx, tp)
+		if err != nil {
+			return fmt.Errorf("save the progress: %w", err)
+		}
+		next[tp] = min(position, t.end(tp), t.receipts.firstGap(tp))
+		if !t.follow {
+			left += t.end(tp) - next[tp]
+		}
+	}
+	if err := t.in.consumer.CommitOffsets(ctx, next); err != nil {
+		return fmt.Errorf("save the progress in group %q: %w", t.group, err)
+	}
+	t.left, t.saveAt = left, time.Time{}
+	return nil
+}
+
+func (t *transfer) planLook() {
+	if t.follow {
+		t.lookAt = time.Now().Add(cmp.Or(t.source.config.MetadataMaxAge, growthInterval))
+	}
+}
+
+// lookForPartitions passes over a failure to look, since polling reports outages.
+func (t *transfer) lookForPartitions(ctx context.Context) error {
+	defer t.planLook()
+	if info, err := t.from.admin().DescribeTopic(ctx, t.from.Name); err == nil && len(info.Partitions) > len(t.reading) {
+		t.reading = t.partitions(len(info.Partitions))
+		return t.in.consumer.Assign(ctx, t.reading...)
+	}
+	return nil
+}
+
+// receipts sum up the results of a transfer's records. They are safe for concurrent use.
+type receipts struct {
+	mu      sync.Mutex
+	copied  int64
+	refusal error                           // the first
+	gaps    map[client.TopicPartition]int64 // the lowest offset that was not copied
+}
+
+func (r *receipts) add(tp client.TopicPartition, offset int64, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err == nil {
+		r.copied++
+		return
+	}
+	if r.refusal == nil {
+		r.refusal, r.gaps = fmt.Errorf("%v at offset %d: %w", tp, offset, err), make(map[client.TopicPartition]int64)
+	}
+	if gap, ok := r.gaps[tp]; !ok || offset < gap {
+		r.gaps[tp] = offset
+	}
+}
+
+func (r *receipts) firstGap(tp client.TopicPartition) int64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if gap, ok := r.gaps[tp]; ok {
+		return gap
+	}
+	return math.MaxInt64
+}
+
+func (r *receipts) outcome() (copied int64, refusal error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.copied, r.refusal
+}
+
+func (r *receipts) troubled() bool {
+	_, refusal := r.outcome()
+	return refusal != nil
+}
