@@ -61,5 +61,6 @@ const (
 	ErrInvalidReplicaAssignment     Code = wire.InvalidReplicaAssignment
 	ErrInvalidConfig                Code = wire.InvalidConfig
 	ErrKafkaStorage                 Code = wire.KafkaStorageError
+	ErrTransactionalIDNotFound      Code = wire.TransactionalIDNotFound
 	ErrInvalidRecord                Code = wire.InvalidRecord
 )

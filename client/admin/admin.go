@@ -1,4 +1,5 @@
-// Package admin manages a Kafka cluster's topics, partitions and groups.
+// Package admin manages a Kafka cluster's topics, partitions and groups, and
+// describes its transactions.
 //
 // Every call retries what may pass, such as an election, for up to the client's
 // RequestTimeout, and otherwise returns the broker's error, which matches the

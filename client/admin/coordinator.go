@@ -1,9 +1,11 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -48,7 +50,7 @@ func (a *Admin) LocateGroup(ctx context.Context, group string) (location GroupLo
 	return location, err
 }
 
-// A coordinator is the broker that has a group, as far as is known.
+// A coordinator is the broker that has a group or a transactional ID, as far as is known.
 type coordinator struct {
 	cluster *cluster.Cluster
 	node    int32
@@ -67,6 +69,21 @@ func (a *Admin) withCoordinator(ctx context.Context, group string, act func(coor
 		}
 		return act(coordinator{a.cluster, node})
 	})
+}
+
+// fromEachBroker lists what the brokers coordinate, by name.
+func fromEachBroker[T any](ctx context.Context, a *Admin, appendTo func(coordinator, context.Context, []T) ([]T, error), name func(T) string) (list []T, err error) {
+	err = a.cluster.Retry(ctx, func() error {
+		described, err := a.DescribeCluster(ctx)
+		list = nil
+		for i := 0; i < len(described.Brokers) && err == nil; i++ {
+			list, err = appendTo(coordinator{a.cluster, described.Brokers[i].ID}, ctx, list)
+		}
+		return err
+	})
+	slices.SortFunc(list, func(a, b T) int { return cmp.Compare(name(a), name(b)) })
+	// Two brokers can list one that is moving between them.
+	return slices.CompactFunc(list, func(a, b T) bool { return name(a) == name(b) }), err
 }
 
 // onGroup checks a group's name, and puts it in whatever error act returns.

@@ -61,21 +61,12 @@ type Member struct {
 
 // ListGroups asks every broker for the groups that it coordinates, and returns
 // them by name.
-func (a *Admin) ListGroups(ctx context.Context) (groups []GroupSummary, err error) {
-	err = a.cluster.Retry(ctx, func() error {
-		described, err := a.DescribeCluster(ctx)
-		groups = nil
-		for i := 0; i < len(described.Brokers) && err == nil; i++ {
-			groups, err = coordinator{a.cluster, described.Brokers[i].ID}.appendGroups(ctx, groups)
-		}
-		return err
-	})
+func (a *Admin) ListGroups(ctx context.Context) ([]GroupSummary, error) {
+	groups, err := fromEachBroker(ctx, a, coordinator.appendGroups, func(g GroupSummary) string { return g.Name })
 	if err != nil {
 		return nil, fmt.Errorf("list groups: %w", err)
 	}
-	slices.SortFunc(groups, func(a, b GroupSummary) int { return cmp.Compare(a.Name, b.Name) })
-	// Two brokers can list a group that is moving between them.
-	return slices.CompactFunc(groups, func(a, b GroupSummary) bool { return a.Name == b.Name }), nil
+	return groups, nil
 }
 
 func (c coordinator) appendGroups(ctx context.Context, groups []GroupSummary) ([]GroupSummary, error) {

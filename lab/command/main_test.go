@@ -73,6 +73,19 @@ func (s session) run(stdin []byte, line string) []byte {
 	return stdout
 }
 
+// says runs a command that must succeed with a remark.
+func (s session) says(line, remark string) {
+	s.Helper()
+	_, stderr, err := s.try(nil, line)
+	want.That(s, err == nil && strings.Contains(stderr, remark), "sluice %s: %v, and no %q in:\n%s", line, err, remark, stderr)
+}
+
+func (s session) fails(stdin []byte, line, remark string) {
+	s.Helper()
+	_, stderr, err := s.try(stdin, line)
+	want.That(s, err != nil && strings.Contains(stderr, remark), "sluice %s: %v, and no %q in:\n%s", line, err, remark, stderr)
+}
+
 // serve runs "sluice broker" until the test ends, and returns its address.
 func (s sluice) serve(t *testing.T, dir string) string {
 	t.Helper()

@@ -45,7 +45,7 @@ func Run(ctx context.Context, args []string, stdin *os.File, stdout, stderr io.W
 	}
 	root := group("sluice", "Run a small Kafka broker, and work with any Kafka cluster",
 		a.brokerCommand(), a.produceCommand(), a.consumeCommand(), a.topicsCommand(),
-		a.groupsCommand(), a.partitionsCommand(), a.clusterCommand(), a.perfCommand(), a.pluginCommand(), a.versionCommand())
+		a.groupsCommand(), a.transactionsCommand(), a.partitionsCommand(), a.clusterCommand(), a.perfCommand(), a.pluginCommand(), a.versionCommand())
 	root.Version = version()
 	root.SetVersionTemplate("sluice {{.Version}}\n")
 	root.SilenceErrors, root.SilenceUsage = true, true

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
 )
@@ -102,6 +103,11 @@ func cellText(cell any) string {
 			return ""
 		}
 		return strconv.FormatInt(*cell, 10)
+	case time.Time:
+		if cell.IsZero() {
+			return ""
+		}
+		return cell.Format(time.RFC3339)
 	case string:
 		// Any client chooses its own ID and its group's name, which must not be able
 		// to add a row or drive the terminal.
