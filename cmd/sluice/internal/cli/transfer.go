@@ -142,6 +142,7 @@ func (t *transfer) doChores(ctx context.Context) error {
 	isDue := func(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }
 	switch {
 	case isDue(t.saveAt):
+		t.meter.add(0) // it may have been too soon to draw the last records
 		return t.save(ctx)
 	case isDue(t.lookAt):
 		return t.lookForPartitions(ctx)

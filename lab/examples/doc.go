@@ -1,0 +1,3 @@
+// Package examples runs the examples that need a server, as their comments tell a
+// user to.
+package examples
