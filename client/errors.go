@@ -62,5 +62,6 @@ const (
 	ErrInvalidConfig                Code = wire.InvalidConfig
 	ErrKafkaStorage                 Code = wire.KafkaStorageError
 	ErrTransactionalIDNotFound      Code = wire.TransactionalIDNotFound
+	ErrProducerFenced               Code = wire.ProducerFenced
 	ErrInvalidRecord                Code = wire.InvalidRecord
 )

@@ -46,6 +46,7 @@ type partition struct {
 
 	// Owned by the sender.
 	active    bool
+	enlisted  uint64 // the number of the last transaction that it was added to
 	sequencer sequencer
 }
 

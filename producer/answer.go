@@ -109,7 +109,11 @@ func (s *sender) refused(now time.Time, b *recordBatch, answer *kmsg.ProduceResp
 	case code == wire.DuplicateSequenceNumber:
 		p.sequencer.stored(now, b, -1, -1)
 	case b.labeled && (code == wire.OutOfOrderSequenceNumber || code == wire.UnknownProducerID || code == wire.InvalidProducerEpoch):
-		p.sequencer.outOfSequence(now, b, cause, s.cluster.Backoff)
+		if s.coordinator != nil && p.sequencer.isOldest(b) {
+			p.sequencer.fail(b, cause) // a new epoch takes a new transaction
+		} else {
+			p.sequencer.outOfSequence(now, b, cause, s.cluster.Backoff)
+		}
 	case b.count > 1 && (code == wire.MessageTooLarge || code == wire.RecordListTooLarge):
 		s.divide(b, []int32{b.count / 2, b.count}, cause)
 	case cluster.Retriable(code):
@@ -117,7 +121,7 @@ func (s *sender) refused(now time.Time, b *recordBatch, answer *kmsg.ProduceResp
 			p.topic.meta.Hint(p.index, cluster.Leadership{Leader: answer.CurrentLeader.LeaderID, Epoch: answer.CurrentLeader.LeaderEpoch})
 			s.cluster.Refresh()
 		}
-		p.sequencer.bounced(now, b, cause, s.cluster.Backoff)
+		p.sequencer.bounced(now, b, cause, backoffFor(code, s.cluster.Backoff))
 	default:
 		s.failCulprits(b, answer.ErrorRecords, cause)
 	}

@@ -73,7 +73,7 @@ func (b *recordBatch) pack(codecs *batch.Codecs, codec batch.Codec, scratch []by
 }
 
 // seal writes the header, and returns the bytes to send.
-func (b *recordBatch) seal() []byte {
+func (b *recordBatch) seal(transactional bool) []byte {
 	header := batch.Header{
 		LeaderEpoch:     -1,
 		Attributes:      batch.Attributes(0).WithCodec(b.codec),
@@ -84,6 +84,9 @@ func (b *recordBatch) seal() []byte {
 		ProducerEpoch:   b.label.epoch,
 		BaseSequence:    b.label.sequence,
 		Count:           b.count,
+	}
+	if transactional {
+		header.Attributes |= batch.Transactional
 	}
 	header.Seal(b.buffer.B)
 	return b.buffer.B

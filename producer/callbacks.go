@@ -28,6 +28,7 @@ type outcome struct {
 // bounded by the budget, which each receipt holds until it has been reported.
 type callbacks struct {
 	accumulator *accumulator
+	transaction *txnState // that a failure fails; nil without a TransactionalID
 	logger      *slog.Logger
 	wakeUp      wake.Signal
 	goroutines  sync.WaitGroup
@@ -56,6 +57,9 @@ func startCallbacks(a *accumulator, d *digest, logger *slog.Logger) *callbacks {
 }
 
 func (c *callbacks) deliver(o outcome) {
+	if c.transaction != nil && o.err != nil && !o.dropped {
+		c.transaction.fail(o.err)
+	}
 	c.mu.Lock()
 	c.queue = append(c.queue, o)
 	c.mu.Unlock()

@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"math"
 	"time"
 
 	"github.com/sluice/sluice/client"
@@ -77,8 +78,8 @@ type Config struct {
 	// SendSync, Flush and a full buffer cut it short. (linger.ms)
 	Linger time.Duration
 
-	// MaxBlock bounds Send's wait for room and for a topic's metadata: 60s.
-	// (max.block.ms)
+	// MaxBlock bounds Send's wait for room and for a topic's metadata, and the wait
+	// for a transaction's coordinator: 60s. (max.block.ms)
 	MaxBlock time.Duration
 
 	// DeliveryTimeout ends a batch's waiting and retrying, counted from its first
@@ -87,6 +88,15 @@ type Config struct {
 
 	// Compression is NoCompression. (compression.type)
 	Compression Compression
+
+	// TransactionalID makes the producer transactional, so that it sends only between
+	// Begin and Commit or Abort. It names one producer across its restarts, and no two
+	// that run at once may share it. (transactional.id)
+	TransactionalID string
+
+	// TransactionTimeout is how long after its first record a transaction may stay
+	// open before the broker aborts it: 1m. (transaction.timeout.ms)
+	TransactionTimeout time.Duration
 
 	// Interceptors see the serialized records of every writer, many at a time.
 	Interceptors []interceptors.Batch
@@ -108,6 +118,8 @@ func (c *Config) Apply(s *client.Settings) error {
 	r.Millis("linger.ms", &c.Linger)
 	r.Millis("max.block.ms", &c.MaxBlock)
 	r.Millis("delivery.timeout.ms", &c.DeliveryTimeout)
+	r.Text("transactional.id", &c.TransactionalID)
+	r.Millis("transaction.timeout.ms", &c.TransactionTimeout)
 	setting.Choice(r, "compression.type", &c.Compression, map[string]Compression{
 		"none": NoCompression, "gzip": Gzip, "snappy": Snappy, "lz4": LZ4, "zstd": Zstd,
 	})
@@ -148,5 +160,11 @@ func (c *Config) complete() error {
 	setting.Default(check, "DeliveryTimeout", &c.DeliveryTimeout, max(2*time.Minute, c.Linger+time.Minute))
 	setting.Default(check, "Linger", &c.Linger, min(5*time.Millisecond, c.DeliveryTimeout/2))
 	check.That(c.Linger < c.DeliveryTimeout, "Linger", "is %v, which leaves nothing of DeliveryTimeout, %v", c.Linger, c.DeliveryTimeout)
+
+	check.That(c.TransactionalID == "" || c.idempotent(), "TransactionalID", "needs idempotence, and so AcksAll")
+	check.That(len(c.TransactionalID) <= math.MaxInt16, "TransactionalID", "has %d bytes, and the limit is %d", len(c.TransactionalID), math.MaxInt16)
+	setting.Default(check, "TransactionTimeout", &c.TransactionTimeout, time.Minute)
+	check.That(c.TransactionTimeout >= time.Millisecond && c.TransactionTimeout.Milliseconds() <= math.MaxInt32, "TransactionTimeout",
+		"is %v, and must be between 1ms and 24 days", c.TransactionTimeout)
 	return check.Err
 }

@@ -21,6 +21,43 @@ var (
 	ErrInCallback = errors.New("a callback cannot wait for the producer's results")
 )
 
+// What a transaction's errors say to do next. Each also matches its cause.
+var (
+	// ErrMustAbort reports a transaction that cannot commit. Abort it, and the
+	// producer can begin another.
+	ErrMustAbort = errors.New("the transaction has failed")
+
+	// ErrAborted reports a transaction that did not commit and never will. It is safe
+	// to do its work again.
+	ErrAborted = report.NewError("aborted", "the transaction was aborted")
+
+	// ErrUnknownOutcome reports a commit that may have been made. Call Commit again,
+	// or Close; doing the work again could duplicate it.
+	ErrUnknownOutcome = errors.New("the commit's outcome is unknown")
+
+	// ErrMustClose reports a producer that can make no more transactions. With
+	// [client.ErrProducerFenced], another has taken its TransactionalID, or its
+	// transaction timed out.
+	ErrMustClose = errors.New("the producer must be closed")
+
+	// ErrOutOfOrder reports a call that does not fit the state of the transaction,
+	// such as a Send before Begin. It has changed nothing.
+	ErrOutOfOrder = errors.New("transaction call out of order")
+)
+
+type mustAbortError struct{ cause error }
+
+func (e *mustAbortError) Error() string   { return ErrMustAbort.Error() + ": " + e.cause.Error() }
+func (e *mustAbortError) Unwrap() []error { return []error{ErrMustAbort, e.cause} }
+
+// aborted drops the advice to abort, which has been followed.
+func aborted(cause error) error {
+	if failure, ok := errors.AsType[*mustAbortError](cause); ok {
+		cause = failure.cause
+	}
+	return fmt.Errorf("%w: %w", ErrAborted, cause)
+}
+
 var (
 	errClosed   = fmt.Errorf("producer is %w", client.ErrClosed)
 	errPanicked = report.NewError("panic", "panic while sending the message")

@@ -16,6 +16,9 @@ func (s *sender) expire(now time.Time, p *partition) {
 		s.aborted = s.failAll(p, context.Cause(s.ctx)) || s.aborted
 		return
 	}
+	if s.coordinator != nil {
+		defer s.discard(p)
+	}
 	for {
 		s.report(p)
 		created, _, ok := p.peek()
@@ -69,6 +72,8 @@ func (s *sender) obstacle(b *recordBatch) error {
 		return p.sequencer.trouble
 	case !p.sequencer.hasID && s.identity.trouble != nil:
 		return s.identity.trouble
+	case s.enlistment.trouble != nil:
+		return s.enlistment.trouble
 	case b.inFlight:
 		return fmt.Errorf("broker %d has not answered", b.route.Leader)
 	default:

@@ -22,6 +22,9 @@ type identity struct {
 // ensureID reports whether p can label its next batch, and asks for an ID if
 // that is what it lacks.
 func (s *sender) ensureID(p *partition) bool {
+	if s.coordinator != nil {
+		return s.ensureEnlisted(p)
+	}
 	seq, id := &p.sequencer, &s.identity
 	if retry := seq.pending(); !s.cfg.idempotent() || !seq.needsID() || retry != nil && retry.labeled {
 		return true

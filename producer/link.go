@@ -34,8 +34,9 @@ type link struct {
 
 // A request is at most one batch for each of some partitions.
 type request struct {
-	batches []*recordBatch // sorted by topic and partition
-	written bool           // set by the pipe, and read once it has ended
+	batches  []*recordBatch // sorted by topic and partition
+	protocol cluster.TransactionProtocol
+	written  bool // set by the pipe, and read once it has ended
 }
 
 // linkTo returns a broker's link, and starts connecting if it is down.
@@ -167,7 +168,7 @@ func (p *pipe) encode(req *request) (_ cluster.Call, err error) {
 		if p.scratch, err = b.pack(p.codecs, batch.Codec(p.cfg.Compression), p.scratch); err != nil {
 			return cluster.Call{}, err
 		}
-		p.partitions = append(p.partitions, kmsg.ProduceRequestTopicPartition{Partition: b.partition.index, Records: b.seal()})
+		p.partitions = append(p.partitions, kmsg.ProduceRequestTopicPartition{Partition: b.partition.index, Records: b.seal(req.protocol != 0)})
 		if i == 0 || b.partition.topic != req.batches[i-1].partition.topic {
 			p.topics = append(p.topics, kmsg.ProduceRequestTopic{Topic: b.partition.topic.meta.Name, TopicID: b.route.topicID})
 			byName = byName || b.route.topicID == cluster.TopicID{}
@@ -176,7 +177,10 @@ func (p *pipe) encode(req *request) (_ cluster.Call, err error) {
 		topic.Partitions = p.partitions[i-len(topic.Partitions) : i+1]
 	}
 	produce := &kmsg.ProduceRequest{Acks: wireAcks[p.cfg.Acks], TimeoutMillis: p.cluster.TimeoutMillis(), Topics: p.topics}
-	return cluster.Call{Request: produce, ByName: byName, NoReply: p.cfg.Acks == AcksNone}, nil
+	if req.protocol != 0 {
+		produce.TransactionID = &p.cfg.TransactionalID
+	}
+	return cluster.Call{Request: produce, ByName: byName, NoReply: p.cfg.Acks == AcksNone, Transaction: req.protocol}, nil
 }
 
 type connected struct {

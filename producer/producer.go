@@ -12,14 +12,19 @@ import (
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/hooks"
+	"github.com/sluice/sluice/internal/offsets"
 	"github.com/sluice/sluice/internal/report"
 	"github.com/sluice/sluice/internal/setting"
 	"github.com/sluice/sluice/partitioners"
 )
 
+// handle is embedded under this name so that it is not exported.
+type handle = offsets.Handle
+
 // A Producer batches records and delivers them. Send through a [Writer]. It is
 // safe for concurrent use.
 type Producer struct {
+	handle
 	cfg         Config
 	clock       clock
 	topics      *topics
@@ -28,6 +33,8 @@ type Producer struct {
 	accumulator *accumulator
 	sender      *sender
 	callbacks   *callbacks
+	coordinator *coordinator // nil without a TransactionalID
+	transacting turn         // held by Begin, Commit and Abort
 	hooks       *hooks.Guard
 	syncWaiters sync.Pool
 	unlist      func() // takes it out of the client's statistics
@@ -68,13 +75,17 @@ func New(cl *client.Client, cfg Config) (*Producer, error) {
 	p.accepting, p.stopAccepting = context.WithCancelCause(delivering)
 	p.accumulator = newAccumulator(p.accepting, &p.cfg, p.topics)
 	p.callbacks = startCallbacks(p.accumulator, newDigest(delivering, cfg.Interceptors), brokers.Logger)
+	if cfg.TransactionalID != "" {
+		p.coordinator, p.transacting = newCoordinator(&p.cfg, brokers, p.accumulator.inbox.wakeUp), make(turn, 1)
+		p.handle, p.callbacks.transaction = offsets.NewHandle(p.coordinator), &p.coordinator.state
+	}
 	if steps := cfg.steps(); len(steps) > 0 {
 		p.stage = startStage(delivering, p, steps)
 		p.accumulator.budget.limit -= p.stage.budget.limit
 	} else {
 		p.inline, _ = cfg.Partitioner.(partitioners.Func)
 	}
-	p.sender = startSender(delivering, &p.cfg, cl, p.accumulator, p.callbacks)
+	p.sender = startSender(delivering, &p.cfg, cl, p.accumulator, p.callbacks, p.coordinator)
 	p.unlist = report.Of(cl).Reporters.Add(p.addStats)
 	return p, nil
 }
@@ -96,21 +107,24 @@ func (p *Producer) Flush(ctx context.Context) error {
 	if p.callbacks.marked(ctx) {
 		return ErrInCallback
 	}
-	var err error
-	if p.stage != nil {
-		err = p.stage.await(ctx)
-	}
-	if err == nil {
-		err = p.accumulator.flush(ctx)
-	}
-	if err != nil {
+	if err := p.flush(ctx); err != nil {
 		return fmt.Errorf("flush: %w", err)
 	}
 	return p.callbacks.takeUnseen()
 }
 
+func (p *Producer) flush(ctx context.Context) error {
+	if p.stage != nil {
+		if err := p.stage.await(ctx); err != nil {
+			return err
+		}
+	}
+	return p.accumulator.flush(ctx)
+}
+
 // Close refuses new messages, flushes, and then closes the interceptors and the
-// partitioner. It reports what Flush would. Further calls return the same.
+// partitioner. It reports what Flush would. Further calls return the same. An open
+// transaction is aborted, which Close reports as [ErrAborted].
 //
 // If ctx ends first, the remaining records fail with [client.ErrClosed], and
 // Close waits at most another second for their callbacks.
@@ -142,6 +156,10 @@ func (p *Producer) Close(ctx context.Context) error {
 func (p *Producer) shutDown() {
 	defer close(p.closed)
 	defer p.unlist()
+	var unfinished error
+	if p.coordinator != nil {
+		unfinished = p.closeTransaction()
+	}
 	if p.stage != nil {
 		p.stage.drain()
 		p.stageAborted = p.sender.ctx.Err() != nil
@@ -150,9 +168,12 @@ func (p *Producer) shutDown() {
 	p.hooks.Stop()
 	p.abort(errClosed)
 	p.sender.stop()
+	if p.coordinator != nil {
+		p.coordinator.hangUp()
+	}
 	p.callbacks.stop()
 	p.topics.release()
-	p.closeErr = errors.Join(p.callbacks.takeUnseen(), p.hooks.Close())
+	p.closeErr = errors.Join(unfinished, p.callbacks.takeUnseen(), p.hooks.Close())
 }
 
 // refusal returns why the producer takes no more messages, or nil.

@@ -23,18 +23,20 @@ type sender struct {
 	desk        *desk
 	accumulator *accumulator
 	callbacks   *callbacks
+	coordinator *coordinator // nil without a TransactionalID
 	codecs      *batch.Codecs
 	events      chan event // its senders block when it is full
 	stopping    chan struct{}
 	goroutines  sync.WaitGroup
 
 	// Owned by run.
-	active   []*partition // those with batches that have no result
-	links    map[int32]*link
-	identity identity
-	workers  int       // goroutines that have yet to send their last event
-	alarm    time.Time // when to look again, if no event comes first
-	aborted  bool      // ctx ended while records were waiting; readable after stop
+	active     []*partition // those with batches that have no result
+	links      map[int32]*link
+	identity   identity
+	enlistment enlistment
+	workers    int       // goroutines that have yet to send their last event
+	alarm      time.Time // when to look again, if no event comes first
+	aborted    bool      // ctx ended while records were waiting; readable after stop
 }
 
 // An event is something that happened on another goroutine, to be acted on in
@@ -45,9 +47,9 @@ type event interface {
 
 const eventBacklog = 64
 
-func startSender(ctx context.Context, cfg *Config, cl *client.Client, a *accumulator, cb *callbacks) *sender {
+func startSender(ctx context.Context, cfg *Config, cl *client.Client, a *accumulator, cb *callbacks, c *coordinator) *sender {
 	s := &sender{
-		ctx: ctx, cfg: cfg, cluster: cluster.Of(cl), desk: report.Of(cl), accumulator: a, callbacks: cb,
+		ctx: ctx, cfg: cfg, cluster: cluster.Of(cl), desk: report.Of(cl), accumulator: a, callbacks: cb, coordinator: c,
 		codecs:   batch.NewCodecs(cfg.MaxRequestBytes),
 		events:   make(chan event, eventBacklog),
 		stopping: make(chan struct{}),
@@ -104,6 +106,7 @@ func (s *sender) pass(now time.Time) {
 	for again := true; again; {
 		s.alarm = time.Time{}
 		s.survey(now, hurried)
+		s.enlist()
 		again = false
 		for _, l := range s.links {
 			again = s.dispatch(l) || again
@@ -180,6 +183,9 @@ func (s *sender) dispatch(l *link) (sent bool) {
 		return false
 	}
 	req := l.newRequest()
+	if s.coordinator != nil {
+		req.protocol = s.coordinator.state.current().protocol
+	}
 	room := s.cfg.MaxRequestBytes
 	// Starting where the last request stopped keeps large batches from starving.
 	start := l.turn

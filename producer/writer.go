@@ -126,6 +126,8 @@ func (w *Writer[K, V]) SendSync(ctx context.Context, m client.Message[K, V]) (cl
 	err := ErrInCallback
 	if !p.callbacks.marked(ctx) {
 		err = w.send(&m, &e)
+	} else if p.coordinator != nil {
+		p.coordinator.state.fail(err)
 	}
 	if err == nil {
 		select {
@@ -154,6 +156,25 @@ func (w *Writer[K, V]) send(m *client.Message[K, V], e *entry) error {
 	if err := w.producer.refusal(); err != nil {
 		return err
 	}
+	if c := w.producer.coordinator; c != nil {
+		return w.sendInTransaction(&c.state, m, e)
+	}
+	return w.accept(m, e)
+}
+
+// sendInTransaction fails the transaction if the message is refused: the others must
+// not commit without it.
+func (w *Writer[K, V]) sendInTransaction(t *txnState, m *client.Message[K, V], e *entry) error {
+	if err := t.join(); err != nil {
+		return e.explain(err)
+	}
+	refusal := errPanicked
+	defer func() { t.leave(refusal) }()
+	refusal = w.accept(m, e)
+	return refusal
+}
+
+func (w *Writer[K, V]) accept(m *client.Message[K, V], e *entry) error {
 	if !w.plain || len(m.Headers) > 0 {
 		return w.sendThroughHooks(m, e)
 	}

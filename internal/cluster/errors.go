@@ -34,7 +34,7 @@ func Retriable(err error) bool {
 	switch code {
 	case wire.RequestTimedOut, wire.NotController, wire.OffsetNotAvailable, wire.ThrottlingQuotaExceeded,
 		wire.NotEnoughReplicas, wire.NotEnoughReplicasAfterAppend, wire.RebootstrapRequired,
-		wire.CoordinatorLoadInProgress, wire.CoordinatorNotAvailable, wire.NotCoordinator:
+		wire.CoordinatorLoadInProgress, wire.CoordinatorNotAvailable, wire.NotCoordinator, wire.ConcurrentTransactions:
 		return true
 	default:
 		return code.StaleRoute()

@@ -26,7 +26,7 @@ var spoken = map[kmsg.Key]versionRange{
 	kmsg.CreateTopics:               {4, 7},
 	kmsg.DeleteTopics:               {1, 6},
 	kmsg.DeleteRecords:              {0, 2},
-	kmsg.InitProducerID:             {0, 5},
+	kmsg.InitProducerID:             {3, 5},
 	kmsg.OffsetForLeaderEpoch:       {3, 4},
 	kmsg.DescribeConfigs:            {1, 4},
 	kmsg.CreatePartitions:           {0, 3},

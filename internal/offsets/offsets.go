@@ -121,19 +121,31 @@ func fetched(reply cluster.Reply) (found []Offset, err error) {
 func Commit(ctx context.Context, ask Ask, who Identity, offsets []Offset) (first error) {
 	slices.SortFunc(offsets, compare)
 	reply, err := ask(ctx, commitRequest(who, offsets))
-	for i := range offsets {
-		offsets[i].Err = cmp.Or(err, cluster.ErrUnanswered)
-	}
-	if err != nil {
+	if unanswered(offsets, err); err != nil {
 		return err
 	}
 	for _, t := range reply.Response.(*kmsg.OffsetCommitResponse).Topics {
 		for _, p := range t.Partitions {
-			if i, asked := slices.BinarySearchFunc(offsets, Offset{Topic: t.Topic, Partition: p.Partition}, compare); asked {
-				offsets[i].Err = reply.Err(p.ErrorCode, nil)
-			}
+			answer(offsets, t.Topic, p.Partition, reply.Err(p.ErrorCode, nil))
 		}
 	}
+	return firstRefusal(offsets)
+}
+
+// unanswered leaves every offset with an error, for answer to replace.
+func unanswered(offsets []Offset, err error) {
+	for i := range offsets {
+		offsets[i].Err = cmp.Or(err, cluster.ErrUnanswered)
+	}
+}
+
+func answer(sorted []Offset, topic string, partition int32, err error) {
+	if i, asked := slices.BinarySearchFunc(sorted, Offset{Topic: topic, Partition: partition}, compare); asked {
+		sorted[i].Err = err
+	}
+}
+
+func firstRefusal(offsets []Offset) error {
 	for _, o := range offsets {
 		if o.Err != nil {
 			return fmt.Errorf("%s/%d: %w", o.Topic, o.Partition, o.Err)

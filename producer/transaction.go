@@ -1,0 +1,216 @@
+package producer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/internal/hooks"
+	"github.com/sluice/sluice/internal/wire"
+)
+
+var errNotTransactional = fmt.Errorf("%w: transactions need a producer.Config.TransactionalID", client.ErrConfig)
+
+// Transact runs fn in a transaction, which it commits if fn returns nil. It aborts
+// if fn fails or panics, or if the commit cannot be made, and its error then matches
+// [ErrAborted] as well as the cause. Its other errors are those of Begin and Commit.
+func (p *Producer) Transact(ctx context.Context, fn func(context.Context) error) error {
+	if err := p.Begin(ctx); err != nil {
+		return err
+	}
+	returned := false
+	defer func() {
+		if !returned {
+			_ = p.abandon(ctx, errPanicked) // the panic is the news
+		}
+	}()
+	err := fn(ctx)
+	if returned = true; err == nil {
+		if err = p.Commit(ctx); err == nil || errors.Is(err, ErrUnknownOutcome) || errors.Is(err, ErrMustClose) {
+			return err
+		}
+	}
+	return p.abandon(ctx, err)
+}
+
+// abandon aborts even if ctx has ended, since an open transaction holds up every
+// reader of its partitions.
+func (p *Producer) abandon(ctx context.Context, cause error) error {
+	lenient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(hooks.Grace, cancel) })()
+	switch err := p.Abort(lenient); {
+	case err == nil:
+		return aborted(cause)
+	case errors.Is(err, ErrOutOfOrder) || errors.Is(err, ErrUnknownOutcome):
+		return fmt.Errorf("%w; %w", cause, err) // fn has tried to end the transaction itself
+	default:
+		return fmt.Errorf("%w; %w", aborted(cause), err)
+	}
+}
+
+// Begin opens a transaction. Every record that the producer's writers send until
+// Commit or Abort belongs to it.
+//
+// The first call fences any earlier producer with the same TransactionalID, and
+// aborts what that one left open. Unless the error matches [ErrMustClose] or
+// [ErrOutOfOrder], Begin can be called again.
+func (p *Producer) Begin(ctx context.Context) error {
+	return p.transactionCall(ctx, "begin", func(ctx context.Context) error {
+		c := p.coordinator
+		finishAbort, err := c.state.prepare()
+		if err == nil && finishAbort {
+			err = p.abortTransaction(ctx)
+		}
+		for err == nil && !c.state.open() {
+			var final bool
+			if final, err = c.persist(ctx, c.newEpoch); final {
+				err = c.state.breakDown(err)
+			}
+		}
+		return err
+	})
+}
+
+// Commit refuses further records, waits for the results of those sent, and makes
+// them visible together. It never commits a transaction in which a Send, or a record,
+// has failed.
+//
+// Its error matches [ErrMustAbort], [ErrUnknownOutcome], [ErrMustClose] or
+// [ErrOutOfOrder], which say what to do, or else ctx ended before anything was
+// decided, and either Commit or Abort may follow.
+func (p *Producer) Commit(ctx context.Context) error {
+	return p.transactionCall(ctx, "commit", func(ctx context.Context) error {
+		c := p.coordinator
+		err := c.state.seal()
+		if err == nil {
+			err = cmp.Or(p.settle(ctx), context.Cause(ctx))
+		}
+		if err != nil {
+			return err
+		}
+		switch touched, err := c.state.decide(); {
+		case err != nil:
+			return err
+		case !touched: // a coordinator refuses to end what it has not heard of
+			c.state.end(nil)
+			return nil
+		}
+		return c.commit(ctx)
+	})
+}
+
+func (c *coordinator) commit(ctx context.Context) error {
+	final, err := c.persist(ctx, func(ctx context.Context) error {
+		err := c.end(ctx, true)
+		if err != nil && !clearRefusal(err) {
+			c.state.doubt()
+		}
+		return err
+	})
+	if final {
+		return c.state.refused(err, !curable(err))
+	}
+	return err
+}
+
+// clearRefusal reports an answer which shows that its request did nothing. A coordinator
+// that is stepping down says so even if it has just logged the commit.
+func clearRefusal(err error) bool {
+	code, answered := errors.AsType[wire.Code](err)
+	return code == wire.ConcurrentTransactions || answered && code != wire.UnknownServerError && !cluster.Retriable(code)
+}
+
+// curable reports a refusal to end a transaction that a new epoch puts right: the
+// coordinator has no such transaction, or has forgotten the idle producer.
+func curable(err error) bool {
+	return errors.Is(err, wire.InvalidTxnState) || errors.Is(err, wire.TransactionAbortable) ||
+		errors.Is(err, wire.InvalidProducerIDMapping) || errors.Is(err, wire.UnknownProducerID)
+}
+
+// Abort discards the open transaction. Records that are not yet on their way fail
+// with [ErrAborted], or with what failed the transaction.
+//
+// Unless the error matches [ErrMustClose] or [ErrOutOfOrder], the transaction will
+// never commit, and the next Abort or Begin finishes discarding it.
+func (p *Producer) Abort(ctx context.Context) error {
+	return p.transactionCall(ctx, "abort", p.abortTransaction)
+}
+
+func (p *Producer) abortTransaction(ctx context.Context) error {
+	c := p.coordinator
+	err := c.state.giveUp()
+	if err == nil {
+		err = p.settle(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	_ = p.callbacks.takeUnseen() // the abort stands for them
+	if !c.state.wasTouched() {
+		c.state.end(nil)
+		return nil
+	}
+	switch final, err := c.persist(ctx, func(ctx context.Context) error { return c.end(ctx, false) }); {
+	case !final:
+		return err
+	case curable(err):
+		c.state.end(nil)
+		return nil
+	default:
+		return c.state.breakDown(err)
+	}
+}
+
+// settle waits until everything in a transaction that takes no more has its result.
+func (p *Producer) settle(ctx context.Context) error {
+	if err := p.coordinator.state.awaitQuiet(ctx); err != nil {
+		return err
+	}
+	return p.flush(ctx)
+}
+
+// transactionCall runs one of Begin, Commit and Abort at a time.
+func (p *Producer) transactionCall(ctx context.Context, name string, act func(context.Context) error) (err error) {
+	switch {
+	case p.coordinator == nil:
+		err = errNotTransactional
+	case p.callbacks.marked(ctx):
+		err = ErrInCallback
+	default:
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		defer context.AfterFunc(p.sender.ctx, func() { cancel(context.Cause(p.sender.ctx)) })()
+		err = p.transacting.do(ctx, func() error {
+			if refusal := p.refusal(); refusal != nil {
+				return fmt.Errorf("%w: %w", ErrMustClose, refusal)
+			}
+			return act(ctx)
+		})
+		err = p.coordinator.state.orInDoubt(err)
+	}
+	if err != nil {
+		return fmt.Errorf("%s transaction: %w", name, err)
+	}
+	return nil
+}
+
+// closeTransaction aborts what is open. It reports that, as records are lost by it.
+func (p *Producer) closeTransaction() error {
+	p.transacting <- struct{}{} // Close ends a call that takes too long
+	defer func() { <-p.transacting }()
+	finishAbort, err := p.coordinator.state.prepare()
+	switch {
+	case errors.Is(err, errAlreadyOpen):
+		err = p.abortTransaction(p.sender.ctx)
+		return errors.Join(fmt.Errorf("%w: the producer was closed before a Commit", ErrAborted), err)
+	case finishAbort:
+		return p.abortTransaction(p.sender.ctx)
+	default:
+		return nil // a call has already reported any trouble
+	}
+}
