@@ -170,7 +170,7 @@ func (c *committer) store(ctx context.Context, marks []mark) error {
 		return c.repeat(ctx)
 	}
 	var done func(error) // the interceptors hear of all the attempts as one commit
-	err := c.kafka.commit(ctx, func() ([]Checkpoint, func([]Checkpoint)) {
+	err := c.kafka.commit(ctx, c.kafka.direct, func() ([]Checkpoint, func([]Checkpoint)) {
 		due, checkpoints := c.holdings.due(marks)
 		if done == nil {
 			done = c.beginCommit(ctx, checkpoints)

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/offsets"
 	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/producer"
 )
 
 // A kafkaStore keeps checkpoints with the group's coordinator. It is no OffsetStore,
@@ -52,6 +53,9 @@ func outdated(err error) bool {
 
 // passing reports an error that is worth trying again without telling anyone.
 func (k *kafkaStore) passing(err error) bool {
+	if errors.Is(err, producer.ErrMustAbort) {
+		return false // whatever its cause
+	}
 	if outdated(err) && !k.solo.Load() {
 		k.member.Doubt()
 		return true
@@ -83,11 +87,19 @@ func (k *kafkaStore) fetch(ctx context.Context, partitions []client.TopicPartiti
 // has been read, so a partition that was lost is never committed under a new one.
 type draft func() (checkpoints []Checkpoint, stored func([]Checkpoint))
 
+// A courier sends offsets over the line, and sets the Err of each.
+type courier func(context.Context, offsets.Identity, []offsets.Offset) error
+
+// direct is the courier for commits outside transactions.
+func (k *kafkaStore) direct(ctx context.Context, who offsets.Identity, sent []offsets.Offset) error {
+	return offsets.Commit(ctx, k.line.Ask, who, sent)
+}
+
 // commit keeps trying for the request timeout.
-func (k *kafkaStore) commit(ctx context.Context, next draft) error {
+func (k *kafkaStore) commit(ctx context.Context, send courier, next draft) error {
 	giveUp := time.Now().Add(k.cluster.RequestTimeout)
 	for failures := 1; ; failures++ {
-		err := k.commitOnce(ctx, next)
+		err := k.commitOnce(ctx, send, next)
 		switch {
 		case err == nil:
 			return nil
@@ -101,7 +113,7 @@ func (k *kafkaStore) commit(ctx context.Context, next draft) error {
 	}
 }
 
-func (k *kafkaStore) commitOnce(ctx context.Context, next draft) error {
+func (k *kafkaStore) commitOnce(ctx context.Context, send courier, next draft) error {
 	var checkpoints []Checkpoint
 	var stored func([]Checkpoint)
 	err := k.attempt(ctx, func(who offsets.Identity) error {
@@ -112,7 +124,7 @@ func (k *kafkaStore) commitOnce(ctx context.Context, next draft) error {
 		for i, c := range checkpoints {
 			sent[i] = offsets.Offset{Topic: c.Topic, Partition: c.Partition, Next: c.Next, LeaderEpoch: c.LeaderEpoch, Metadata: c.Metadata}
 		}
-		err := offsets.Commit(ctx, k.line.Ask, who, sent)
+		err := send(ctx, who, sent)
 		all := checkpoints
 		checkpoints = nil
 		for i := range all {

@@ -149,7 +149,7 @@ func (s *session) commitRewind(ctx context.Context, rewound []Checkpoint) error 
 		return err
 	}
 	// The request must not be dropped half sent when the target changes.
-	err := s.kafka.commitOnce(s.ctx, func() ([]Checkpoint, func([]Checkpoint)) {
+	err := s.kafka.commitOnce(s.ctx, s.kafka.direct, func() ([]Checkpoint, func([]Checkpoint)) {
 		if ctx.Err() != nil {
 			return nil, nil
 		}

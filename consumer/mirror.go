@@ -52,7 +52,7 @@ func (m *mirror) run(ctx context.Context) {
 
 // flush tries once.
 func (m *mirror) flush(ctx context.Context) error {
-	err := m.kafka.commitOnce(ctx, func() ([]Checkpoint, func([]Checkpoint)) {
+	err := m.kafka.commitOnce(ctx, m.kafka.direct, func() ([]Checkpoint, func([]Checkpoint)) {
 		held := m.holdings.claimed()
 		m.mu.Lock()
 		defer m.mu.Unlock()

@@ -24,7 +24,7 @@ var (
 // What a transaction's errors say to do next. Each also matches its cause.
 var (
 	// ErrMustAbort reports a transaction that cannot commit. Abort it, and the
-	// producer can begin another.
+	// producer can begin another. If the error also matches ErrAborted, that is done.
 	ErrMustAbort = errors.New("the transaction has failed")
 
 	// ErrAborted reports a transaction that did not commit and never will. It is safe
@@ -44,19 +44,6 @@ var (
 	// such as a Send before Begin. It has changed nothing.
 	ErrOutOfOrder = errors.New("transaction call out of order")
 )
-
-type mustAbortError struct{ cause error }
-
-func (e *mustAbortError) Error() string   { return ErrMustAbort.Error() + ": " + e.cause.Error() }
-func (e *mustAbortError) Unwrap() []error { return []error{ErrMustAbort, e.cause} }
-
-// aborted drops the advice to abort, which has been followed.
-func aborted(cause error) error {
-	if failure, ok := errors.AsType[*mustAbortError](cause); ok {
-		cause = failure.cause
-	}
-	return fmt.Errorf("%w: %w", ErrAborted, cause)
-}
 
 var (
 	errClosed   = fmt.Errorf("producer is %w", client.ErrClosed)

@@ -77,7 +77,7 @@ func New(cl *client.Client, cfg Config) (*Producer, error) {
 	p.callbacks = startCallbacks(p.accumulator, newDigest(delivering, cfg.Interceptors), brokers.Logger)
 	if cfg.TransactionalID != "" {
 		p.coordinator, p.transacting = newCoordinator(&p.cfg, brokers, p.accumulator.inbox.wakeUp), make(turn, 1)
-		p.handle, p.callbacks.transaction = offsets.NewHandle(p.coordinator), &p.coordinator.state
+		p.handle, p.callbacks.transaction = offsets.NewHandle(joinable{p.coordinator, p}), &p.coordinator.state
 	}
 	if steps := cfg.steps(); len(steps) > 0 {
 		p.stage = startStage(delivering, p, steps)

@@ -45,13 +45,23 @@ func (p *Producer) abandon(ctx context.Context, cause error) error {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(hooks.Grace, cancel) })()
 	switch err := p.Abort(lenient); {
 	case err == nil:
-		return aborted(cause)
+		return fmt.Errorf("%w: %w", ErrAborted, cause)
+	case errors.Is(cause, ErrMustClose) && errors.Is(err, ErrMustClose):
+		return cause
 	case errors.Is(err, ErrOutOfOrder) || errors.Is(err, ErrUnknownOutcome):
 		return fmt.Errorf("%w; %w", cause, err) // fn has tried to end the transaction itself
 	default:
-		return fmt.Errorf("%w; %w", aborted(cause), err)
+		return fmt.Errorf("%w: %w; %w", ErrAborted, cause, err)
 	}
 }
+
+// joinable is the offsets.Transaction that a consumer takes part in.
+type joinable struct {
+	*coordinator
+	producer *Producer
+}
+
+func (j joinable) Abandon(ctx context.Context, cause error) error { return j.producer.abandon(ctx, cause) }
 
 // Begin opens a transaction. Every record that the producer's writers send until
 // Commit or Abort belongs to it.

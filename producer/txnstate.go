@@ -150,7 +150,7 @@ func (t *txnState) failIf(number uint64, cause error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.failure == nil && number == t.number && t.phase != committing {
-		t.failure = &mustAbortError{cause}
+		t.failure = fmt.Errorf("%w: %w", ErrMustAbort, cause)
 		t.doomed.Raise()
 	}
 }
@@ -226,7 +226,7 @@ func (t *txnState) refused(cause error, final bool) error {
 	case t.doubted || final:
 		t.broken = fmt.Errorf("%w: %w", ErrMustClose, cause)
 	default:
-		t.phase, t.failure = sealed, &mustAbortError{cause}
+		t.phase, t.failure = sealed, fmt.Errorf("%w: %w", ErrMustAbort, cause)
 	}
 	return cmp.Or(t.broken, t.failure)
 }

@@ -14,6 +14,9 @@ import (
 type Transaction interface {
 	// AddOffsets makes offsets part of it, by way of the line to their group's coordinator.
 	AddOffsets(ctx context.Context, line *cluster.Line, who Identity, offsets []Offset) error
+
+	// Abandon aborts it even if ctx has ended, and returns the error that says why.
+	Abandon(ctx context.Context, cause error) error
 }
 
 // A Handle lets a producer carry a Transaction without exporting it: the producer

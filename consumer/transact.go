@@ -1,0 +1,253 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/consumer/internal/fetch"
+	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/internal/hooks"
+	"github.com/sluice/sluice/internal/offsets"
+	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/producer"
+)
+
+const (
+	// maxAbortsInARow ends a loop whose every transaction outlasts its timeout.
+	maxAbortsInARow = 10
+
+	// idleCommitAfter is how soon Transact commits positions that moved without a
+	// record, as they do past markers and aborted transactions.
+	idleCommitAfter = 5 * time.Second
+)
+
+var errIdle = errors.New("no records came")
+
+// Transact reads, transforms and writes exactly once. For each batch it calls fn in
+// one of p's transactions, and commits what fn sent through p together with the
+// batch's offsets. The consumer needs a Group, ReadCommitted and CommitManually, and
+// no Store.
+//
+// When a rebalance or a broker's trouble aborts a transaction, the batch is read
+// again, so fn must have no effect outside p that cannot be repeated. An error or a
+// panic from fn aborts and rewinds too, and ends Transact, as does a [ReadError].
+// Under StopAtEnd it returns nil at the end.
+//
+// It can be called again, unless the error matches [producer.ErrMustClose] or
+// [producer.ErrUnknownOutcome]. After those, close both and start anew.
+func (c *Consumer[K, V]) Transact(ctx context.Context, p *producer.Producer, fn func(context.Context, Batch[K, V]) error) error {
+	if err := c.checkTransactional(p); err != nil {
+		return err
+	}
+	for aborts := 0; ; {
+		// Begin comes before the poll, which would wait for a predecessor's open offsets.
+		if err := beginPatiently(ctx, p); err != nil {
+			return err
+		}
+		ended, err := c.transactOnce(ctx, p, fn)
+		switch {
+		case err == nil && ended:
+			return nil
+		case err == nil:
+			aborts = 0
+		case ctx.Err() != nil || !worthAnotherTry(err):
+			return err
+		case aborts+1 == maxAbortsInARow:
+			return fmt.Errorf("%d transactions in a row failed; the last: %w", maxAbortsInARow, err)
+		default:
+			aborts++
+			c.cluster.Logger.WarnContext(ctx, "Kafka transaction was aborted, and its input is read again", "group", c.cfg.Group, "cause", err)
+			cluster.Sleep(ctx, c.cluster.Backoff.After(aborts))
+		}
+	}
+}
+
+// beginPatiently waits for brokers that are away, as Poll does.
+func beginPatiently(ctx context.Context, p *producer.Producer) error {
+	for {
+		if err := p.Begin(ctx); !cluster.Retriable(err) || ctx.Err() != nil || errors.Is(err, producer.ErrUnknownOutcome) {
+			return err
+		}
+	}
+}
+
+// worthAnotherTry reports an abort whose cause lies with the cluster, not with the records.
+func worthAnotherTry(err error) bool {
+	if !errors.Is(err, producer.ErrAborted) || errors.Is(err, producer.ErrMustClose) {
+		return false
+	}
+	_, own := errors.AsType[ownError](err)
+	_, undelivered := errors.AsType[*producer.DeliveryError](err)
+	if own && !undelivered && !errors.Is(err, producer.ErrMustAbort) {
+		return false
+	}
+	return cluster.Retriable(err) || outdated(err) || slices.ContainsFunc([]error{
+		ErrLost, producer.ErrDeliveryTimeout, wire.InvalidTxnState, wire.TransactionAbortable, wire.InvalidProducerEpoch,
+		wire.ProducerFenced, wire.InvalidProducerIDMapping, wire.UnknownProducerID, wire.OutOfOrderSequenceNumber,
+	}, func(target error) bool { return errors.Is(err, target) })
+}
+
+// An ownError comes from fn or a poll. The application has to hear of it, unless it
+// only passes on the producer's trouble.
+type ownError struct{ error }
+
+func (e ownError) Unwrap() error { return e.error }
+
+// transactOnce ends the transaction that is open, and reports the end of the input.
+func (c *Consumer[K, V]) transactOnce(ctx context.Context, p *producer.Producer, fn func(context.Context, Batch[K, V]) error) (ended bool, err error) {
+	batch, err := c.pollOrIdle(ctx)
+	defer batch.Done()
+	if ended = err == io.EOF; ended { //nolint:errorlint // a wrapped EOF is a broken connection
+		err = nil
+	}
+	if len(batch.Records) > 0 {
+		// Without its loan, so that fn cannot let a rebalance in before the commit.
+		err = hooks.Call(func() error { return fn(ctx, Batch[K, V]{Records: batch.Records}) })
+	}
+	if err != nil {
+		return false, c.abandon(ctx, p, ownError{err})
+	}
+	err = c.addOffsets(ctx, p, func() error {
+		for {
+			err := p.Commit(ctx)
+			if !errors.Is(err, producer.ErrUnknownOutcome) || errors.Is(err, producer.ErrMustClose) || ctx.Err() != nil {
+				return err
+			}
+		}
+	})
+	return ended, err
+}
+
+// pollOrIdle returns an empty batch if nothing comes for a while.
+func (c *Consumer[K, V]) pollOrIdle(ctx context.Context) (Batch[K, V], error) {
+	if err := c.beginPolling(ctx); err != nil {
+		return Batch[K, V]{}, err
+	}
+	defer c.polling.Store(false)
+	return c.chain.poll(ctx, 0, func(ctx context.Context) (Batch[K, V], error) {
+		patience, cancel := context.WithTimeoutCause(ctx, idleCommitAfter, errIdle)
+		defer cancel()
+		batch, err := c.poll(patience)
+		if errors.Is(err, ErrStalled) {
+			c.cluster.Logger.WarnContext(ctx, "Kafka consumer stalled, and joins again", "group", c.cfg.Group)
+			return batch, nil
+		}
+		if errors.Is(err, errIdle) {
+			return batch, nil
+		}
+		return batch, err
+	})
+}
+
+// CommitTransaction commits p's open transaction together with the position after
+// every record that has been handed out. It is for loops that Transact does not fit,
+// and needs the same config.
+//
+// If the error matches [producer.ErrAborted], the transaction is over and the consumer
+// is back at its last commit: drop the work, Begin and poll. Any other error is
+// [producer.Producer.Commit]'s, and the consumer then goes on from whatever the group's
+// offsets turn out to be.
+func (c *Consumer[K, V]) CommitTransaction(ctx context.Context, p *producer.Producer) error {
+	if err := c.checkTransactional(p); err != nil {
+		return err
+	}
+	return c.addOffsets(ctx, p, func() error { return p.Commit(ctx) })
+}
+
+// AbortTransaction aborts p's open transaction, and takes the consumer back to its
+// last commit, or to a seek that came after it.
+func (c *Consumer[K, V]) AbortTransaction(ctx context.Context, p *producer.Producer) error {
+	if err := c.checkTransactional(p); err != nil {
+		return err
+	}
+	err := p.Abort(ctx)
+	if !errors.Is(err, producer.ErrOutOfOrder) {
+		c.retreat()
+	}
+	return err
+}
+
+func (c *Consumer[K, V]) checkTransactional(p *producer.Producer) error {
+	switch {
+	case p == nil || offsets.TransactionOf(p) == nil:
+		return fmt.Errorf("%w: a transaction needs a producer with a TransactionalID", client.ErrConfig)
+	case c.session == nil || !c.cfg.ReadCommitted || c.cfg.Commit.kind != manually || c.cfg.Store != nil:
+		return fmt.Errorf("%w: a transaction needs a consumer with a Group, ReadCommitted and CommitManually, and no Store", client.ErrConfig)
+	default:
+		c.session.start()
+		return nil
+	}
+}
+
+// addOffsets puts what has been handed out into the transaction, and then has it committed.
+func (c *Consumer[K, V]) addOffsets(ctx context.Context, p *producer.Producer, commit func() error) error {
+	s, transaction := c.session, offsets.TransactionOf(p)
+	marks, _ := s.holdings.marks(delivered)
+	var due []mark
+	var checkpoints []Checkpoint
+	var done func(error)
+	err := s.kafka.commit(ctx, func(ctx context.Context, who offsets.Identity, sent []offsets.Offset) error {
+		return transaction.AddOffsets(ctx, s.kafka.line, who, sent)
+	}, func() ([]Checkpoint, func([]Checkpoint)) {
+		if due, checkpoints = s.holdings.due(marks); done == nil {
+			done = s.beginCommit(ctx, checkpoints)
+		}
+		return checkpoints, func([]Checkpoint) {}
+	})
+	if err == nil && s.holdings.forfeits.Load() != c.forfeits.Load() {
+		err = ErrLost // some of the input is not among the offsets, and its next owner repeats it
+	}
+	if err == nil {
+		err = commit()
+	}
+	if done != nil {
+		done(err)
+	}
+	switch {
+	case err == nil:
+		c.gathering.Store(false)
+		s.committer.stored(ctx, due, checkpoints)
+		return nil
+	case errors.Is(err, producer.ErrUnknownOutcome):
+		c.gathering.Store(false)
+		s.holdings.rewind() // loading waits until the transaction has ended, one way or the other
+		return err
+	default:
+		return c.abandon(ctx, p, err)
+	}
+}
+
+func (c *Consumer[K, V]) abandon(ctx context.Context, p *producer.Producer, cause error) error {
+	c.retreat()
+	return offsets.TransactionOf(p).Abandon(ctx, cause)
+}
+
+func (c *Consumer[K, V]) retreat() {
+	c.forfeits.Store(c.session.holdings.retreat())
+	c.gathering.Store(false)
+}
+
+// retreat takes each partition back to its last commit, or to a later seek, and
+// returns the count of forfeits. Loading it again would skip what came since
+// Config.Start, if there is no commit yet.
+func (h *holdings) retreat() uint64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	places := make(map[client.TopicPartition]fetch.Place)
+	for tp, p := range h.fetcher.Progress() {
+		switch held := h.held[tp]; {
+		case held == nil:
+		case held.stretch == p.Stretch && held.committed >= p.Start:
+			places[tp] = fetch.Place{Offset: held.committed, Epoch: held.stored.LeaderEpoch}
+		default:
+			places[tp] = fetch.Place{Offset: p.Start, Epoch: cluster.NoEpoch}
+		}
+	}
+	h.fetcher.Retreat(places)
+	return h.forfeits.Load()
+}
