@@ -115,8 +115,17 @@ func (b *Broker) Leader(topic string, partition int32) (node int32, err error) {
 // Coordinator returns the node that coordinates a group, which need not exist yet.
 // If none does, the error has the code COORDINATOR_NOT_AVAILABLE.
 func (b *Broker) Coordinator(group string) (node int32, err error) {
+	return b.coordinator(server.GroupKey, group)
+}
+
+// TransactionCoordinator is Coordinator for a transactional ID.
+func (b *Broker) TransactionCoordinator(id string) (node int32, err error) {
+	return b.coordinator(server.TransactionKey, id)
+}
+
+func (b *Broker) coordinator(kind server.KeyKind, key string) (node int32, err error) {
 	err = b.inTurn("find coordinator", func() error {
-		node, err = server.FindGroup(context.Background(), b.common.Controller, &b.common.Settings.Groups, group)
+		node, err = b.common.FindCoordinator(context.Background(), kind, key)
 		return err
 	})
 	return node, err
@@ -125,9 +134,17 @@ func (b *Broker) Coordinator(group string) (node int32, err error) {
 // MoveCoordinator has a live in-sync replica lead a group's partition of
 // __consumer_offsets, and so coordinate every group in that partition.
 func (b *Broker) MoveCoordinator(group string, to int32) error {
-	return b.inTurn("move coordinator", func() error {
-		return server.MoveGroup(context.Background(), b.common.Controller, &b.common.Settings.Groups, group, to)
-	})
+	return b.moveCoordinator(server.GroupKey, group, to)
+}
+
+// MoveTransactionCoordinator is MoveCoordinator for a transactional ID, and its
+// partition of __transaction_state.
+func (b *Broker) MoveTransactionCoordinator(id string, to int32) error {
+	return b.moveCoordinator(server.TransactionKey, id, to)
+}
+
+func (b *Broker) moveCoordinator(kind server.KeyKind, key string, to int32) error {
+	return b.inTurn("move coordinator", func() error { return b.common.MoveCoordinator(context.Background(), kind, key, to) })
 }
 
 // MoveLeader has a live in-sync replica lead a partition. The assignment, and so

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/minibroker/internal/controller"
 	"github.com/sluice/sluice/minibroker/internal/coordinator/machine"
+	"github.com/sluice/sluice/minibroker/internal/log"
 	"github.com/sluice/sluice/minibroker/internal/node"
 )
 
@@ -27,6 +28,7 @@ type Coordinator[M machine.Machine] struct {
 	// Fixed at construction.
 	cfg        Config
 	newMachine func() M
+	perform    Performer[M]
 	closed     context.Context // shards begin on behalf of requests, and outlive them
 	cancel     context.CancelFunc
 	goroutines sync.WaitGroup
@@ -35,17 +37,24 @@ type Coordinator[M machine.Machine] struct {
 	shards map[int32]*shard[M]
 }
 
+// A Performer does one of a machine's tasks, and returns the event that tells the
+// machine so, or nil. Its context ends with the term, which began in epoch.
+type Performer[M any] func(ctx context.Context, epoch int32, task any) func(M, *machine.Step)
+
 // Start follows the topic's leadership until Close. The topic need not exist yet.
-func Start[M machine.Machine](cfg Config, newMachine func() M) *Coordinator[M] {
-	c := &Coordinator[M]{cfg: cfg, newMachine: newMachine, shards: map[int32]*shard[M]{}}
+// Machines that have no tasks need no performer.
+func Start[M machine.Machine](cfg Config, newMachine func() M, perform Performer[M]) *Coordinator[M] {
+	c := &Coordinator[M]{cfg: cfg, newMachine: newMachine, perform: perform, shards: map[int32]*shard[M]{}}
 	c.closed, c.cancel = context.WithCancel(context.Background())
 	c.goroutines.Go(c.followMetadata)
 	return c
 }
 
-// Close ends every shard, and waits for them. No request may be on its way in.
+// Close ends every shard, and waits for them. Later requests get NOT_COORDINATOR.
 func (c *Coordinator[M]) Close() {
+	c.mu.Lock()
 	c.cancel()
+	c.mu.Unlock()
 	c.goroutines.Wait()
 }
 
@@ -81,7 +90,7 @@ func (c *Coordinator[M]) shard(partition int32) *shard[M] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	r, err := c.cfg.Node.Replica(c.cfg.Topic, partition)
-	if err != nil {
+	if err != nil || c.closed.Err() != nil {
 		return nil
 	}
 	term, leads := r.Term()
@@ -93,7 +102,7 @@ func (c *Coordinator[M]) shard(partition int32) *shard[M] {
 	}
 	s := newShard[M](&c.cfg, partition, term)
 	c.shards[partition] = s
-	c.goroutines.Go(func() { s.run(c.closed, c.newMachine) })
+	c.goroutines.Go(func() { s.run(c.closed, c.newMachine, c.perform) })
 	return s
 }
 
@@ -128,6 +137,18 @@ func Submit[R any, M machine.Machine](ctx context.Context, c *Coordinator[M], ke
 	if t := c.cfg.Controller.Image().Topic(c.cfg.Topic); t != nil {
 		s = c.shard(PartitionFor(key, len(t.Partitions)))
 	}
+	return submitTo[R](ctx, s, event)
+}
+
+// EndTransaction stores a marker in a partition, and is answered with nil once that is replicated.
+func (c *Coordinator[M]) EndTransaction(ctx context.Context, partition int32, e log.Ending) Answer[any] {
+	return submitTo[any](ctx, c.shard(partition), func(_ M, step *machine.Step) {
+		step.Ending = &e
+		step.Reply(step.Asker, nil)
+	})
+}
+
+func submitTo[R any, M machine.Machine](ctx context.Context, s *shard[M], event func(M, *machine.Step)) Answer[R] {
 	if s == nil {
 		refused := make(chan outcome, 1)
 		refused <- outcome{err: wire.NotCoordinator}

@@ -3,6 +3,7 @@
 //
 //	request → shard → machine → records → log → Apply
 //	                     └ replies → held until the high watermark passes → Answer
+//	                     └ tasks → held likewise → Performer → machine
 //
 // A shard is one goroutine, and lasts for one term of leadership. It begins by
 // reading its partition, while requests wait. When the term ends, every request

@@ -3,6 +3,7 @@ package coordinator
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/sluice/sluice/internal/wake"
@@ -34,6 +35,8 @@ type shard[M machine.Machine] struct {
 	lastTicket machine.Ticket
 	waiting    map[machine.Ticket]chan<- outcome
 	held       []heldReplies // oldest first; none stays longer than the write timeout
+	tasks      []heldTask    // oldest first
+	performing sync.WaitGroup
 }
 
 type request[M any] struct {
@@ -47,6 +50,12 @@ type heldReplies struct {
 	replies  []machine.Reply
 	offset   int64
 	deadline time.Time
+}
+
+// A heldTask waits for the high watermark to reach an offset.
+type heldTask struct {
+	task   any
+	offset int64
 }
 
 func newShard[M machine.Machine](cfg *Config, partition int32, term replica.Term) *shard[M] {
@@ -72,8 +81,11 @@ func (s *shard[M]) submit(ctx context.Context, event func(M, *machine.Step)) <-c
 	return result
 }
 
-func (s *shard[M]) run(ctx context.Context, newMachine func() M) {
+func (s *shard[M]) run(ctx context.Context, newMachine func() M, perform Performer[M]) {
 	defer s.end()
+	ctx, endTerm := context.WithCancel(ctx)
+	defer s.performing.Wait()
+	defer endTerm()
 	s.term.Replica.Watch(s)
 	defer s.term.Replica.Unwatch(s)
 	s.machine = newMachine()
@@ -91,6 +103,7 @@ func (s *shard[M]) run(ctx context.Context, newMachine func() M) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for s.release() {
+		s.startTasks(ctx, perform)
 		if timer.Stop(); !s.deadline().IsZero() {
 			timer.Reset(time.Until(s.deadline()))
 		}
@@ -116,7 +129,7 @@ func (s *shard[M]) end() {
 		result <- outcome{err: wire.NotCoordinator}
 	}
 	var none M
-	s.machine, s.image, s.waiting, s.held = none, nil, nil, nil // the shard stays listed until the next term
+	s.machine, s.image, s.waiting, s.held, s.tasks = none, nil, nil, nil, nil // the shard stays listed until the next term
 	close(s.done)
 }
 
@@ -144,9 +157,14 @@ func (s *shard[M]) step(asker machine.Ticket, event func(M, *machine.Step)) {
 	step := &machine.Step{Now: time.Now(), Topics: s.image, Asker: asker}
 	event(s.machine, step)
 	s.wake = machine.Earlier(s.wake, step.Wake)
-	if err := s.write(step.Now, step.Records); err != nil {
+	if err := s.write(step); err != nil {
 		s.send(step.Replies, s.codeFor(err))
-	} else if len(step.Replies) > 0 {
+		return
+	}
+	for _, task := range step.Tasks {
+		s.tasks = append(s.tasks, heldTask{task, s.written})
+	}
+	if len(step.Replies) > 0 {
 		s.held = append(s.held, heldReplies{step.Replies, s.written, step.Now.Add(s.cfg.WriteTimeout)})
 	}
 }
@@ -168,6 +186,22 @@ func (s *shard[M]) release() bool {
 	return leads
 }
 
+// startTasks gives a goroutine to each task that is safe to perform.
+func (s *shard[M]) startTasks(ctx context.Context, perform Performer[M]) {
+	if len(s.tasks) == 0 {
+		return
+	}
+	committed, leads := s.term.Committed()
+	for ; leads && len(s.tasks) > 0 && s.tasks[0].offset <= committed; s.tasks = s.tasks[1:] {
+		task := s.tasks[0].task
+		s.performing.Go(func() {
+			if done := perform(ctx, s.term.Epoch(), task); done != nil {
+				s.submit(ctx, replying(func(m M, step *machine.Step) any { done(m, step); return nil }))
+			}
+		})
+	}
+}
+
 func (s *shard[M]) send(replies []machine.Reply, failure error) {
 	for _, r := range replies {
 		if failure != nil {
@@ -187,6 +221,8 @@ func (s *shard[M]) codeFor(err error) error {
 		return wire.CoordinatorNotAvailable
 	case errors.Is(err, wire.NotLeaderOrFollower):
 		return wire.NotCoordinator
+	case errors.Is(err, wire.InvalidProducerEpoch), errors.Is(err, wire.InvalidTxnState), errors.Is(err, wire.TransactionCoordinatorFenced):
+		return err
 	}
 	s.report("cannot write to an internal topic", err)
 	if errors.Is(err, wire.KafkaStorageError) {

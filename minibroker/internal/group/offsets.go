@@ -36,6 +36,7 @@ type offset struct {
 	topicID     controller.ID // zero if the record has none
 	committed   time.Time
 	expires     time.Time // zero unless the client set a retention of its own
+	order       int64     // rises with its place in the log
 }
 
 // isOrphan reports whether the offset's topic has been deleted, even if its name is in use again.
@@ -62,6 +63,10 @@ func (t *Table) Commit(step *machine.Step, req *kmsg.OffsetCommitRequest) (codes
 	case req.Generation >= 0:
 		refusal = wire.IllegalGeneration
 	}
+	return t.store(step, req, refusal)
+}
+
+func (t *Table) store(step *machine.Step, req *kmsg.OffsetCommitRequest, refusal wire.Code) (codes []wire.Code) {
 	for _, topic := range req.Topics {
 		for _, p := range topic.Partitions {
 			at := partition{topic.Topic, p.Partition}
@@ -91,7 +96,8 @@ func (t *Table) check(step *machine.Step, at partition, o *offset) wire.Code {
 }
 
 // Fetch returns a group's offsets in the named topics, or with nil in all that it has.
-func (t *Table) Fetch(step *machine.Step, req *kmsg.OffsetFetchRequestGroup) ([]kmsg.OffsetFetchResponseGroupTopic, wire.Code) {
+// With stable, it refuses those that an open transaction may yet replace (KIP-447).
+func (t *Table) Fetch(step *machine.Step, req *kmsg.OffsetFetchRequestGroup, stable bool) ([]kmsg.OffsetFetchResponseGroupTopic, wire.Code) {
 	if g := find[*consumer.Group](t, req.Group); g != nil {
 		if code := g.AdmitFetch(req.MemberID, req.MemberEpoch); code != wire.None {
 			return nil, code
@@ -107,11 +113,15 @@ func (t *Table) Fetch(step *machine.Step, req *kmsg.OffsetFetchRequestGroup) ([]
 		for _, index := range topic.Partitions {
 			at := partition{topic.Topic, index}
 			o, ok := g.offsets[at]
+			code := wire.None
+			if stable && g.isPending(at) {
+				ok, code = false, wire.UnstableOffsetCommit
+			}
 			if !ok || o.isOrphan(at, step.Topics) {
 				o = offset{next: noOffset, leaderEpoch: noEpoch}
 			}
 			found.Partitions = append(found.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
-				Partition: index, Offset: o.next, LeaderEpoch: o.leaderEpoch, Metadata: new(o.metadata),
+				Partition: index, Offset: o.next, LeaderEpoch: o.leaderEpoch, Metadata: new(o.metadata), ErrorCode: int16(code),
 			})
 		}
 		topics = append(topics, found)
@@ -158,13 +168,20 @@ func (t *Table) DeleteOffsets(step *machine.Step, req *kmsg.OffsetDeleteRequest)
 	return codes, wire.None
 }
 
-// dropOffsets writes tombstones, and returns how many.
-func (t *Table) dropOffsets(step *machine.Step, id string, goes func(partition, offset) bool) (n int) {
-	for p, o := range t.groups[id].offsets {
-		if goes(p, o) {
-			step.Write(offsetKey(id, p), nil)
-			n++
+// dropOffsets writes tombstones, for pending offsets too, and returns how many.
+func (t *Table) dropOffsets(step *machine.Step, id string, goes func(partition, offset) bool) int {
+	dropped := map[partition]bool{}
+	drop := func(offsets map[partition]offset) {
+		for p, o := range offsets {
+			if !dropped[p] && goes(p, o) {
+				step.Write(offsetKey(id, p), nil)
+				dropped[p] = true
+			}
 		}
 	}
-	return n
+	drop(t.groups[id].offsets)
+	for _, offsets := range t.groups[id].pending {
+		drop(offsets)
+	}
+	return len(dropped)
 }

@@ -39,27 +39,31 @@ func (t *Table) Apply(r machine.Record) error {
 }
 
 func (t *Table) applyOffset(r machine.Record) error {
+	id, at, o, err := t.readOffset(r)
+	switch g := t.groups[id]; {
+	case err != nil:
+	case r.Value != nil:
+		t.group(id).offsets[at] = o
+	case g != nil:
+		delete(g.offsets, at)
+		g.dropPending(at)
+	}
+	return err
+}
+
+// readOffset decodes the next offset in the log, or its tombstone.
+func (t *Table) readOffset(r machine.Record) (id string, at partition, o offset, err error) {
 	var key kmsg.OffsetCommitKey
-	if err := key.ReadFrom(r.Key); err != nil {
-		return err
-	}
-	at := partition{key.Topic, key.Partition}
-	if r.Value == nil {
-		if g := t.groups[key.Group]; g != nil {
-			delete(g.offsets, at)
-		}
-		return nil
-	}
 	var value kmsg.OffsetCommitValue
-	if err := value.ReadFrom(r.Value); err != nil {
-		return err
+	if err = key.ReadFrom(r.Key); err == nil && r.Value != nil {
+		err = value.ReadFrom(r.Value)
 	}
-	o := offset{next: value.Offset, leaderEpoch: value.LeaderEpoch, metadata: value.Metadata, topicID: value.TopicID, committed: time.UnixMilli(value.CommitTimestamp)}
+	t.applied++
+	o = offset{order: t.applied, next: value.Offset, leaderEpoch: value.LeaderEpoch, metadata: value.Metadata, topicID: value.TopicID, committed: time.UnixMilli(value.CommitTimestamp)}
 	if value.Version == valueWithExpiry {
 		o.leaderEpoch, o.expires = noEpoch, time.UnixMilli(value.ExpireTimestamp)
 	}
-	t.group(key.Group).offsets[at] = o
-	return nil
+	return key.Group, partition{key.Topic, key.Partition}, o, err
 }
 
 func (t *Table) applyMembership(r machine.Record, restore func(id string) (membership, error)) error {
@@ -78,7 +82,7 @@ func (t *Table) applyMembership(r machine.Record, restore func(id string) (membe
 		t.group(key.Group).membership = m
 	case g == nil || !bytes.Equal(g.Key(), r.Key):
 		// The group has changed its protocol.
-	case len(g.offsets) > 0:
+	case len(g.offsets) > 0 || len(g.pending) > 0:
 		g.membership = classic.New(key.Group, t.settings)
 	default:
 		delete(t.groups, key.Group)

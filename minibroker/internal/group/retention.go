@@ -19,11 +19,16 @@ func (t *Table) sweep(step *machine.Step) {
 	written := len(step.Records)
 	for id, g := range t.groups {
 		dropped := t.dropOffsets(step, id, func(p partition, o offset) bool {
+			if g.isPending(p) {
+				return o.isOrphan(p, step.Topics)
+			}
 			expires := t.expiry(g, p, &o)
 			next = machine.Earlier(next, expires)
 			return step.Due(expires) || o.isOrphan(p, step.Topics)
 		})
-		if dropped == len(g.offsets) && g.IsEmpty() {
+		if len(g.pending) > 0 {
+			next = step.Now // a marker comes with no step in which to plan a sweep
+		} else if dropped == len(g.offsets) && g.IsEmpty() {
 			step.Write(g.Key(), nil)
 		}
 	}

@@ -17,10 +17,12 @@ import (
 // Topic is where groups are stored.
 const Topic = "__consumer_offsets"
 
-// A Table is a machine.Machine.
+// A Table is a machine.Machine, and a machine.Participant.
 type Table struct {
 	settings *settings.Groups
 	groups   map[string]*group
+	joined   map[int64]map[string]bool // by producer, the groups that may have offsets in its transaction
+	applied  int64                     // how many offsets have been
 	resumed  bool
 	sweepAt  time.Time // zero if nothing can expire
 }
@@ -28,6 +30,7 @@ type Table struct {
 type group struct {
 	membership
 	offsets map[partition]offset
+	pending map[int64]map[partition]offset // in open transactions, by producer; none is empty
 }
 
 // membership is what the two protocols have in common.
@@ -40,6 +43,7 @@ type membership interface {
 
 	Leave(*machine.Step, []kmsg.LeaveGroupRequestMember) []wire.Code
 	AdmitCommit(time.Time, *kmsg.OffsetCommitRequest) wire.Code
+	AdmitTransaction(*kmsg.OffsetCommitRequest) wire.Code
 
 	IsEmpty() bool
 	HasConsumers() bool
@@ -49,12 +53,14 @@ type membership interface {
 }
 
 // NewTable returns a table with no groups.
-func NewTable(s *settings.Groups) *Table { return &Table{settings: s, groups: map[string]*group{}} }
+func NewTable(s *settings.Groups) *Table {
+	return &Table{settings: s, groups: map[string]*group{}, joined: map[int64]map[string]bool{}}
+}
 
 // group creates one that only keeps offsets, if there is none.
 func (t *Table) group(id string) *group {
 	if t.groups[id] == nil {
-		t.groups[id] = &group{classic.New(id, t.settings), map[partition]offset{}}
+		t.groups[id] = &group{classic.New(id, t.settings), map[partition]offset{}, map[int64]map[partition]offset{}}
 	}
 	return t.groups[id]
 }

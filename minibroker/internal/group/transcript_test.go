@@ -129,7 +129,7 @@ func (s *script) answer(verb string, e event, step *machine.Step) string {
 	case "commit":
 		return listed(s.table.Commit(step, e.commit()))
 	case "fetch":
-		return fetched(s.table.Fetch(step, e.fetch()))
+		return fetched(s.table.Fetch(step, e.fetch(), false))
 	case "forget":
 		topic, index := e.partition(e.args[0])
 		codes, code := s.table.DeleteOffsets(step, &kmsg.OffsetDeleteRequest{Group: e.group(), Topics: []kmsg.OffsetDeleteRequestTopic{{

@@ -4,8 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
-	"maps"
-	"slices"
 )
 
 const checkpointName = "checkpoint"
@@ -16,8 +14,9 @@ const checkpointName = "checkpoint"
 type checkpoint struct {
 	segments  []segmentSummary
 	epochs    epochs
-	producers []producer
+	producers []Producer
 	cleaned   []cleaned // exactly one
+	txns      transactions
 }
 
 // A segmentSummary lets recovery trust a segment without reading its batches.
@@ -50,12 +49,9 @@ func (l *Log) encodeCheckpoint() []byte {
 			Times:   indexSummary{s.times.count, s.times.checksum},
 		}
 	}
-	producers := make([]producer, 0, len(l.producers))
-	for _, id := range slices.Sorted(maps.Keys(l.producers)) {
-		producers = append(producers, *l.producers[id])
-	}
-	b := appendList(appendList(appendList(nil, summaries), l.epochs), producers)
-	return appendChecksum(appendList(b, []cleaned{l.cleaned}))
+	b := appendList(appendList(appendList(nil, summaries), l.epochs), l.producers.sorted())
+	b = appendList(b, []cleaned{l.cleaned})
+	return appendChecksum(appendList(appendList(b, l.txns.unsettled), l.txns.aborted))
 }
 
 var errBadCheckpoint = errors.New("the checkpoint is not valid")
@@ -70,10 +66,16 @@ func decodeCheckpoint(data []byte) (checkpoint, error) {
 		c.epochs, rest, ok = cutList[epochStart](rest)
 	}
 	if ok {
-		c.producers, rest, ok = cutList[producer](rest)
+		c.producers, rest, ok = cutList[Producer](rest)
 	}
 	if ok {
 		c.cleaned, rest, ok = cutList[cleaned](rest)
+	}
+	if ok {
+		c.txns.unsettled, rest, ok = cutList[transaction](rest)
+	}
+	if ok {
+		c.txns.aborted, rest, ok = cutList[abort](rest)
 	}
 	if !ok || len(rest) > 0 || len(c.cleaned) != 1 {
 		return checkpoint{}, errBadCheckpoint

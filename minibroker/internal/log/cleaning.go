@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"slices"
+	"sort"
 
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/minibroker/internal/settings"
@@ -30,20 +31,26 @@ const bytesPerKey = 48
 // Offsets and order stay as they are. Three kinds of batch stay too, if only as a
 // header, so that recovery and followers can still learn everything from the
 // batches: a segment's last, an epoch's first, and a producer's latest.
+//
+// Aborted records replace nothing, and all go. A marker outlasts every batch of its
+// transaction, and is then treated as a tombstone is.
 type cleaning struct {
 	log      *Log
 	ctx      context.Context
 	config   *settings.Topic
 	now      int64
-	segments []*segment     // snapshots
-	removals int            // the log's count, if nobody else has removed anything
-	anchors  map[int64]bool // the base offsets of producers' latest batches
-	from     int64          // where the last pass got to
+	segments []*segment        // snapshots
+	removals int               // the log's count, if nobody else has removed anything
+	anchors  map[int64]bool    // the base offsets of producers' latest batches and markers
+	aborted  map[int64][]abort // by producer
+	from     int64             // where the last pass got to
 
 	latest  map[digest]int64
 	upTo    int64 // latest covers the records from from up to here
 	horizon int64
-	epoch   int32 // of the batch before the one being cleaned
+	epoch   int32          // of the batch before the one being cleaned
+	open    map[int64]bool // the producers that have kept a batch since their last marker
+	dropped map[int64]bool // the offsets of the markers that have gone
 }
 
 // newCleaning needs mu.
@@ -51,9 +58,15 @@ func (l *Log) newCleaning(ctx context.Context, now int64) *cleaning {
 	c := &cleaning{
 		log: l, ctx: ctx, config: l.config, now: now, removals: l.removals, anchors: map[int64]bool{},
 		from: l.cleaned.UpTo, latest: map[digest]int64{}, epoch: NoEpoch,
+		aborted: map[int64][]abort{}, open: map[int64]bool{}, dropped: map[int64]bool{},
 	}
 	for _, p := range l.producers {
-		c.anchors[p.Batches[0].Receipt.First] = true
+		if c.anchors[p.MarkedAt] = true; p.LastSequence() != none {
+			c.anchors[p.Batches[0].Receipt.First] = true
+		}
+	}
+	for _, a := range l.txns.aborted {
+		c.aborted[a.ProducerID] = append(c.aborted[a.ProducerID], a)
 	}
 	return c
 }
@@ -110,10 +123,11 @@ func (c *cleaning) eachBatch(s *segment, f func(*cursor) error) error {
 	})
 }
 
-// hasValues reports whether a batch's records replace earlier ones and can be
-// replaced. Any other stays as it is. Transactions will add aborted batches, which
-// replace nothing, and markers, which go once their transaction's records have.
-func hasValues(h *batch.Header) bool { return !h.Attributes.Has(batch.Control) }
+func (c *cleaning) isAborted(h *batch.Header) bool {
+	aborts := c.aborted[h.ProducerID]
+	i := sort.Search(len(aborts), func(i int) bool { return aborts[i].Marker > h.BaseOffset })
+	return i < len(aborts) && aborts[i].First <= h.BaseOffset
+}
 
 func (c *cleaning) findLatest() error {
 	errFull := errors.New("full")
@@ -122,7 +136,7 @@ func (c *cleaning) findLatest() error {
 	for _, s := range c.segments[holding(c.segments, c.from):] {
 		err := c.eachBatch(s, func(cur *cursor) error {
 			h := &cur.header
-			if h.NextOffset() <= c.from || !hasValues(h) {
+			if h.NextOffset() <= c.from || h.Attributes.Has(batch.Control) || c.isAborted(h) {
 				return nil
 			}
 			if int64(len(c.latest)) >= maxKeys {
@@ -192,6 +206,8 @@ func (c *cleaning) install(d *draft) error {
 			defer l.mu.Unlock()
 			merged, err = l.install(d, d.Next)
 			c.removals = l.removals
+			// A reader that is told of an abort hides the producer's batches until it meets the marker.
+			l.txns.aborted = slices.DeleteFunc(l.txns.aborted, func(a abort) bool { return c.dropped[a.Marker] })
 			return err
 		},
 		func() error { return l.removeFiles(merged) },
@@ -203,7 +219,12 @@ func (c *cleaning) clean(cur *cursor, endsSegment bool) ([]byte, batch.Header, e
 	h, codecs := cur.header, c.log.shared.Codecs
 	needed := endsSegment || h.LeaderEpoch != c.epoch || c.anchors[h.BaseOffset]
 	c.epoch = h.LeaderEpoch
-	if h.BaseOffset >= c.upTo || !hasValues(&h) {
+	isMarker := h.Attributes.Has(batch.Control)
+	stays := h.BaseOffset >= c.upTo || isMarker && (needed || c.open[h.ProducerID])
+	if isMarker {
+		delete(c.open, h.ProducerID)
+	}
+	if stays {
 		b, err := cur.batch()
 		return b, h, err
 	}
@@ -211,9 +232,16 @@ func (c *cleaning) clean(cur *cursor, endsSegment bool) ([]byte, batch.Header, e
 	if err != nil {
 		return nil, h, err
 	}
-	records = slices.DeleteFunc(records, func(r batch.Record) bool { return c.isObsolete(&h, &r) })
+	aborted := c.isAborted(&h)
+	records = slices.DeleteFunc(records, func(r batch.Record) bool { return aborted || c.isObsolete(&h, &r) })
 	if len(records) == 0 && !needed {
+		if isMarker {
+			c.dropped[h.BaseOffset] = true
+		}
 		return nil, batch.Header{}, nil
+	}
+	if h.Attributes.Has(batch.Transactional) && !isMarker {
+		c.open[h.ProducerID] = true
 	}
 	if c.fitHeader(&h, records); h == cur.header {
 		b, err := cur.batch()
@@ -225,13 +253,17 @@ func (c *cleaning) clean(cur *cursor, endsSegment bool) ([]byte, batch.Header, e
 }
 
 func (c *cleaning) isObsolete(h *batch.Header, r *batch.Record) bool {
+	expired := h.Attributes.Has(batch.DeleteHorizon) && c.now >= h.BaseTimestamp
+	if h.Attributes.Has(batch.Control) {
+		return expired
+	}
 	if r.Key == nil {
 		return true // from before the topic was compacted; Kafka drops it too
 	}
 	if latest, ok := c.latest[digestOf(r.Key)]; ok && latest > h.BaseOffset+int64(r.OffsetDelta) {
 		return true
 	}
-	return r.Value == nil && h.Attributes.Has(batch.DeleteHorizon) && c.now >= h.BaseTimestamp
+	return r.Value == nil && expired
 }
 
 // fitHeader makes h describe the records that are left. The first pass to see a
@@ -243,7 +275,7 @@ func (c *cleaning) fitHeader(h *batch.Header, records []batch.Record) {
 		h.BaseTimestamp, h.MaxTimestamp = noTimestamp, noTimestamp
 		return
 	}
-	newest, hasTombstone := int64(noTimestamp), false
+	newest, hasTombstone := int64(noTimestamp), h.Attributes.Has(batch.Control)
 	for i := range records {
 		newest, hasTombstone = max(newest, h.Timestamp(&records[i])), hasTombstone || records[i].Value == nil
 	}

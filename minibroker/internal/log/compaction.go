@@ -69,10 +69,6 @@ func (l *Log) isCompacted() bool {
 	return l.config.Compacted
 }
 
-// stable returns the offset below which records are final. Transactions will
-// lower it to the last stable offset.
-func (l *Log) stable() int64 { return l.highWatermark }
-
 // planCleaning returns the next pass, or nil if none is called for. A goal that is
 // not negative is where an earlier pass meant to get to.
 func (l *Log) planCleaning(ctx context.Context, now int64, demanded bool, goal int64) (*cleaning, error) {

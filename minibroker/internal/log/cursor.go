@@ -80,6 +80,18 @@ func (c *cursor) batch() ([]byte, error) {
 	return b, nil
 }
 
+// marker returns the current batch's, or nil if it has none.
+func (c *cursor) marker() (*batch.Marker, error) {
+	if !c.header.Attributes.Has(batch.Control) {
+		return nil, nil
+	}
+	b, err := c.batch()
+	if err != nil {
+		return nil, err
+	}
+	return markerIn(b, &c.header), nil
+}
+
 // records decodes the current batch. They last until the cursor is next used.
 func (c *cursor) records(codecs *batch.Codecs) ([]batch.Record, error) {
 	b, err := c.batch()

@@ -181,7 +181,7 @@ func (l *Log) planFlush(withCheckpoint bool) (plan flushPlan, ok bool) {
 	}
 	if withCheckpoint {
 		l.writeIndexFiles()
-		l.producers.expire(l.producerCutoff(time.Now()))
+		l.expireProducers(time.Now())
 		plan.checkpoint, l.checkpointStale = l.encodeCheckpoint(), false
 	}
 	return plan, l.failure == nil

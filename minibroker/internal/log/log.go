@@ -78,6 +78,8 @@ type Log struct {
 	removals      int // how often batches have been removed
 	epochs        epochs
 	producers     producers
+	newcomers     map[int64]newcomer
+	txns          transactions
 	closed        bool
 	failure       error // once set, the files are in doubt and nothing more is appended
 	durability
@@ -88,7 +90,7 @@ type Log struct {
 // Open opens the log in dir, which must exist, and recovers it. The log calls
 // onChange, with no mutex held, whenever Progress changes in the background.
 func Open(shared *Shared, dir string, config *settings.Topic, onChange func()) (*Log, error) {
-	l := &Log{shared: shared, dir: dir, config: config, onChange: func() {}, turn: make(chan struct{}, 1), producers: producers{}}
+	l := &Log{shared: shared, dir: dir, config: config, onChange: func() {}, turn: make(chan struct{}, 1), producers: producers{}, newcomers: map[int64]newcomer{}}
 	l.closing, l.beginClosing = context.WithCancel(context.Background())
 	l.watermarkFile = shared.files.Handle(dir + "/" + watermarksName)
 	if err := l.recover(); err != nil {
@@ -164,7 +166,7 @@ type Receipt struct {
 // Append gives a valid batch, with header h, the next offsets and stores it,
 // changing b in place. If an idempotent producer has already stored this batch,
 // it returns the first receipt again. An error means that nothing was stored.
-func (l *Log) Append(b []byte, h batch.Header, leaderEpoch int32, now time.Time) (Receipt, error) {
+func (l *Log) Append(b []byte, h batch.Header, permit Permit, leaderEpoch int32, now time.Time) (Receipt, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err := l.writable(); err != nil {
@@ -173,12 +175,17 @@ func (l *Log) Append(b []byte, h batch.Header, leaderEpoch int32, now time.Time)
 	if int64(h.Size) > l.config.SegmentBytes {
 		return Receipt{}, fmt.Errorf("%w: a batch of %d bytes does not fit a segment of %d", wire.RecordListTooLarge, h.Size, l.config.SegmentBytes)
 	}
-	if earlier, repeated, err := l.producers.check(&h, l.producerCutoff(now)); repeated || err != nil {
+	if earlier, repeated, err := l.checkProducer(&h, permit, now); repeated || err != nil {
 		return earlier, err
 	}
+	return l.place(b, &h, leaderEpoch, now)
+}
+
+// place writes a batch at the log's end.
+func (l *Log) place(b []byte, h *batch.Header, leaderEpoch int32, now time.Time) (Receipt, error) {
 	h.BaseOffset, h.LeaderEpoch = l.end(), leaderEpoch
 	batch.Place(b, h.BaseOffset, h.LeaderEpoch)
-	if err := l.write(b, &h, now.UnixMilli()); err != nil {
+	if err := l.write(b, h, now.UnixMilli()); err != nil {
 		return Receipt{}, storageError(err)
 	}
 	return Receipt{First: h.BaseOffset, Next: h.NextOffset(), MaxTimestamp: h.MaxTimestamp}, nil
@@ -228,7 +235,7 @@ func (l *Log) write(b []byte, h *batch.Header, now int64) error {
 		return err
 	}
 	s.track(h, l.config.IndexInterval, now)
-	l.remember(h, now)
+	l.remember(h, markerIn(b, h), now)
 	l.appended()
 	return nil
 }
@@ -246,13 +253,16 @@ func (l *Log) roll() error {
 }
 
 // remember updates the state that follows from the batches.
-func (l *Log) remember(h *batch.Header, now int64) {
+func (l *Log) remember(h *batch.Header, marker *batch.Marker, now int64) {
 	l.epochs.begin(h.LeaderEpoch, h.BaseOffset)
-	l.producers.record(h, now)
-}
-
-func (l *Log) producerCutoff(now time.Time) int64 {
-	return now.Add(-l.shared.settings.ProducerExpiry).UnixMilli()
+	switch first := l.producers.record(h, marker, now); {
+	case first == none:
+	case marker == nil:
+		l.txns.open(h.ProducerID, first)
+		delete(l.newcomers, h.ProducerID)
+	default:
+		l.txns.end(transaction{h.ProducerID, first, h.BaseOffset}, marker.Commit)
+	}
 }
 
 func (l *Log) fail(cause error) {

@@ -54,7 +54,7 @@ func open(t testing.TB, disk vfs.FS, own ...string) *Log {
 
 func tryAppend(t testing.TB, l *Log, b *Batch, epoch int32) (Receipt, error) {
 	encoded := b.Bytes(t)
-	return l.Append(encoded, b.Header, epoch, time.Now())
+	return l.Append(encoded, b.Header, Permit{}, epoch, time.Now())
 }
 
 func add(t testing.TB, l *Log, b *Batch) Receipt {

@@ -1,8 +1,11 @@
 package log
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"slices"
+	"time"
 
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/wire"
@@ -11,14 +14,23 @@ import (
 // rememberedBatches is why a producer may have at most five requests in flight.
 const rememberedBatches = 5
 
-// producers is what a partition knows of its idempotent producers, by ID.
-type producers map[int64]*producer
+// none stands for an offset, a sequence or an epoch that there is not.
+const none = -1
 
-type producer struct {
+// producers is what a partition knows of its idempotent producers, by ID.
+type producers map[int64]*Producer
+
+// A Producer is what a partition knows of one. Checkpoints store it as it is here.
+type Producer struct {
 	ID        int64
 	Epoch     int16
 	LastWrite int64                        // Unix milliseconds, by the broker's clock
-	Batches   [rememberedBatches]sequenced // newest first; unused ones are zero
+	Batches   [rememberedBatches]sequenced // of this epoch, newest first; unused ones are zero
+
+	LastTimestamp    int64 // of its last batch or marker
+	OpenedAt         int64 // the first offset of its open transaction, or -1
+	MarkedAt         int64 // the offset of its last marker, or -1
+	CoordinatorEpoch int32 // in that marker, or -1
 }
 
 type sequenced struct {
@@ -27,55 +39,137 @@ type sequenced struct {
 	Receipt       Receipt
 }
 
-// check decides whether h may be appended, or is a repeat of an earlier batch.
-// It first forgets h's producer if that has not written since cutoff.
-func (ps producers) check(h *batch.Header, cutoff int64) (earlier Receipt, repeated bool, err error) {
-	p := ps[h.ProducerID]
-	if p != nil && p.LastWrite < cutoff {
-		delete(ps, h.ProducerID)
-		p = nil
+// LastSequence returns that of the producer's last record in its epoch, or -1.
+func (p *Producer) LastSequence() int32 {
+	if p.Batches[0].Receipt.Next == 0 {
+		return none
 	}
+	return p.Batches[0].LastSequence
+}
+
+// next returns the offset after the last thing that the producer wrote.
+func (p *Producer) next() int64 { return max(p.Batches[0].Receipt.Next, p.MarkedAt+1) }
+
+func (p *Producer) isOpen() bool { return p != nil && p.OpenedAt != none }
+
+func (p *Producer) isExpired(cutoff int64) bool { return p.LastWrite < cutoff && !p.isOpen() }
+
+// Producers returns those that the partition remembers, by ID.
+func (l *Log) Producers() []Producer {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.expireProducers(time.Now())
+	return l.producers.sorted()
+}
+
+func (ps producers) sorted() []Producer {
+	list := make([]Producer, 0, len(ps))
+	for _, p := range ps {
+		list = append(list, *p)
+	}
+	slices.SortFunc(list, func(a, b Producer) int { return cmp.Compare(a.ID, b.ID) })
+	return list
+}
+
+// live returns a producer, or nil. It forgets one that has not written since cutoff.
+func (ps producers) live(id, cutoff int64) *Producer {
+	if p := ps[id]; p != nil && p.isExpired(cutoff) {
+		delete(ps, id)
+	}
+	return ps[id]
+}
+
+func (p *Producer) checkEpoch(epoch int16) error {
+	if p != nil && epoch < p.Epoch {
+		return fmt.Errorf("%w: producer %d is at epoch %d, not %d", wire.InvalidProducerEpoch, p.ID, p.Epoch, epoch)
+	}
+	return nil
+}
+
+// checkSequence decides whether h comes next, or is a repeat of an earlier batch.
+func (p *Producer) checkSequence(h *batch.Header) (earlier Receipt, repeated bool, err error) {
 	expected := int32(0)
-	switch {
-	case p == nil:
-		// Any sequence goes: the producer's earlier batches may have expired.
-		return Receipt{}, false, nil
-	case h.ProducerEpoch < p.Epoch:
-		return Receipt{}, false, fmt.Errorf("%w: producer %d is at epoch %d, not %d", wire.InvalidProducerEpoch, p.ID, p.Epoch, h.ProducerEpoch)
-	case h.ProducerEpoch == p.Epoch:
+	if h.ProducerEpoch == p.Epoch {
 		last := batch.AddSequence(h.BaseSequence, h.LastOffsetDelta)
 		for _, b := range p.Batches {
 			if b.Receipt.Next > 0 && b.FirstSequence == h.BaseSequence && b.LastSequence == last {
 				return b.Receipt, true, nil
 			}
 		}
-		expected = batch.AddSequence(p.Batches[0].LastSequence, 1)
+		expected = batch.AddSequence(p.LastSequence(), 1)
 	}
 	if h.BaseSequence != expected {
-		err = fmt.Errorf("%w: producer %d sent sequence %d where %d is next", wire.OutOfOrderSequenceNumber, p.ID, h.BaseSequence, expected)
+		err = outOfOrder(h, expected)
 	}
 	return Receipt{}, false, err
 }
 
-// record notes a batch that is in the log.
-func (ps producers) record(h *batch.Header, now int64) {
+func outOfOrder(h *batch.Header, expected int32) error {
+	return fmt.Errorf("%w: producer %d sent sequence %d where %d is next", wire.OutOfOrderSequenceNumber, h.ProducerID, h.BaseSequence, expected)
+}
+
+// checkProducer decides whether h may be appended, or is a repeat of an earlier batch.
+func (l *Log) checkProducer(h *batch.Header, permit Permit, now time.Time) (earlier Receipt, repeated bool, err error) {
 	if h.ProducerID < 0 {
-		return
+		return Receipt{}, false, nil
+	}
+	p, transactional := l.producers.live(h.ProducerID, l.producerCutoff(now)), h.Attributes.Has(batch.Transactional)
+	switch err = p.checkEpoch(h.ProducerEpoch); {
+	case err != nil:
+	case transactional && !permit.holdsFor(p):
+		err = ErrPermitLapsed
+	case permit.Unsequenced:
+	case p != nil:
+		earlier, repeated, err = p.checkSequence(h)
+	case transactional:
+		err = l.checkFirstSequence(h, permit)
+	default:
+		// Any sequence goes: the producer's earlier batches may have expired.
+	}
+	if err == nil && !repeated && !transactional && p.isOpen() {
+		err = fmt.Errorf("%w: producer %d has a transaction open, and the batch is not part of it", wire.InvalidTxnState, p.ID)
+	}
+	return earlier, repeated, err
+}
+
+// record notes a batch that is in the log, with its marker if it is one. It returns
+// the first offset of the transaction that the batch opens or ends, or none.
+func (ps producers) record(h *batch.Header, marker *batch.Marker, now int64) (openedAt int64) {
+	if h.ProducerID < 0 || h.Attributes.Has(batch.Control) && marker == nil {
+		return none
 	}
 	p := ps[h.ProducerID]
-	if p == nil || p.Epoch != h.ProducerEpoch {
-		p = &producer{ID: h.ProducerID, Epoch: h.ProducerEpoch}
+	if p == nil {
+		p = &Producer{ID: h.ProducerID, OpenedAt: none, MarkedAt: none, CoordinatorEpoch: none}
 		ps[p.ID] = p
 	}
-	p.LastWrite = now
+	if p.Epoch != h.ProducerEpoch {
+		p.Epoch, p.Batches = h.ProducerEpoch, [rememberedBatches]sequenced{}
+	}
+	p.LastWrite, p.LastTimestamp = now, h.MaxTimestamp
+	if marker != nil {
+		openedAt, p.OpenedAt, p.MarkedAt, p.CoordinatorEpoch = p.OpenedAt, none, h.BaseOffset, marker.CoordinatorEpoch
+		return openedAt
+	}
 	copy(p.Batches[1:], p.Batches[:])
 	p.Batches[0] = sequenced{
 		FirstSequence: h.BaseSequence,
 		LastSequence:  batch.AddSequence(h.BaseSequence, h.LastOffsetDelta),
 		Receipt:       Receipt{First: h.BaseOffset, Next: h.NextOffset(), MaxTimestamp: h.MaxTimestamp},
 	}
+	if !h.Attributes.Has(batch.Transactional) || p.isOpen() {
+		return none
+	}
+	p.OpenedAt = h.BaseOffset
+	return p.OpenedAt
 }
 
-func (ps producers) expire(cutoff int64) {
-	maps.DeleteFunc(ps, func(_ int64, p *producer) bool { return p.LastWrite < cutoff })
+func (l *Log) expireProducers(now time.Time) {
+	cutoff := l.producerCutoff(now)
+	maps.DeleteFunc(l.producers, func(_ int64, p *Producer) bool { return p.isExpired(cutoff) })
+	maps.DeleteFunc(l.newcomers, func(_ int64, n newcomer) bool { return n.at < cutoff })
+}
+
+func (l *Log) producerCutoff(now time.Time) int64 {
+	return now.Add(-l.shared.settings.ProducerExpiry).UnixMilli()
 }

@@ -35,13 +35,19 @@ func (s *Span) Release() {
 // a batch. If the first batch is larger than that, the span is empty, or with
 // atLeastOne is that whole batch.
 func (l *Log) Read(offset, limit int64, maxBytes int, atLeastOne bool) (Span, error) {
+	span, _, err := l.read(offset, limit, maxBytes, atLeastOne, false)
+	return span, err
+}
+
+// read also returns an offset that the span ends before: if asked, a near one.
+func (l *Log) read(offset, limit int64, maxBytes int, atLeastOne, near bool) (Span, int64, error) {
 	if offset >= limit {
-		return Span{}, nil
+		return Span{}, limit, nil
 	}
 	for {
 		s, err := l.borrow(func(segments []*segment) int { return holding(segments, offset) })
 		if s == nil {
-			return Span{}, err
+			return Span{}, limit, err
 		}
 		var span Span
 		if offset < s.Base {
@@ -52,10 +58,28 @@ func (l *Log) Read(offset, limit int64, maxBytes int, atLeastOne bool) (Span, er
 		if span.Size == 0 {
 			s.file.Release()
 		}
-		if !l.overtaken(s, err) {
-			return span, err
+		if l.overtaken(s, err) {
+			continue
 		}
+		if near && span.Size > 0 {
+			limit = min(limit, s.offsetBeyond(span.Position+int64(span.Size)))
+		}
+		return span, limit, err
 	}
+}
+
+// offsetBeyond returns an offset that is above all those before position. If the
+// index cannot be read it is only further off.
+func (s *segment) offsetBeyond(position int64) int64 {
+	beyond := s.Next
+	sort.Search(int(s.offsets.count), func(i int) bool {
+		last, at, err := s.offsets.entry(int64(i))
+		if err == nil && at >= position {
+			beyond = s.Base + last
+		}
+		return at >= position
+	})
+	return beyond
 }
 
 // holding returns the index of the first segment that ends after offset.

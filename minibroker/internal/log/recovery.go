@@ -108,7 +108,7 @@ func (r *recovery) loadCheckpoint() error {
 			return r.missing(s.Extent.Base)
 		}
 	}
-	r.epochs, r.cleaned = r.known.epochs, r.known.cleaned[0]
+	r.epochs, r.cleaned, r.txns = r.known.epochs, r.known.cleaned[0], r.known.txns
 	for _, p := range r.known.producers {
 		r.producers[p.ID] = &p
 	}
@@ -210,10 +210,15 @@ func (r *recovery) scan(s *segment, size int64) error {
 			return c.damaged(fmt.Errorf("a batch spans offsets %d to %d where %d is next", h.BaseOffset, h.LastOffset(), s.Next))
 		}
 		s.track(h, r.config.IndexInterval, r.now)
-		if h.BaseOffset >= r.known.end() {
-			r.remember(h, r.now)
+		if h.BaseOffset < r.known.end() {
+			return nil
 		}
-		return nil
+		marker, err := c.marker()
+		if err == nil {
+			r.remember(h, marker, r.now)
+			r.txns.settle(r.noted.High)
+		}
+		return err
 	})
 }
 
@@ -256,6 +261,8 @@ func (r *recovery) finish() error {
 	}
 	r.epochs.dropBefore(r.segments[0].Base)
 	r.stored, r.highWatermark = r.end(), min(max(r.noted.High, r.start), r.end())
+	r.txns.dropBefore(r.segments[0].Base)
+	r.txns.settle(r.highWatermark)
 	if r.noted.High > r.end() {
 		// Other records will get those offsets, and must not pass for committed.
 		if err := r.syncWatermarks(); err != nil {

@@ -6,9 +6,10 @@ import (
 	"github.com/sluice/sluice/internal/batch"
 )
 
-// Replay calls f on every batch in order, until it fails. The records last only
+// Replay calls f on every batch in order, with its records or else its marker,
+// until it fails. The records last only
 // until it returns. The log may be compacted meanwhile.
-func (l *Log) Replay(ctx context.Context, f func(*batch.Header, []batch.Record) error) error {
+func (l *Log) Replay(ctx context.Context, f func(*batch.Header, []batch.Record, *batch.Marker) error) error {
 	for next := l.Progress().Start; ; {
 		s, err := l.borrow(func(segments []*segment) int { return holding(segments, next) })
 		if s == nil {
@@ -19,11 +20,18 @@ func (l *Log) Replay(ctx context.Context, f func(*batch.Header, []batch.Record) 
 			if err := ctx.Err(); err != nil || h.LastOffset() < next {
 				return err
 			}
+			if h.Attributes.Has(batch.Control) {
+				marker, err := c.marker()
+				if marker == nil {
+					return err
+				}
+				return f(h, nil, marker)
+			}
 			records, err := c.records(l.shared.Codecs)
 			if err != nil {
 				return err
 			}
-			return f(h, records)
+			return f(h, records, nil)
 		})
 		c.close()
 		s.file.Release()

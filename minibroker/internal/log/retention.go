@@ -69,6 +69,7 @@ func (l *Log) deleteBefore(offset int64) (err error) {
 	deleted := slices.Clone(l.segments[:count])
 	l.segments, l.start = slices.Delete(l.segments, 0, count), offset
 	l.epochs.dropBefore(l.segments[0].Base)
+	l.txns.dropBefore(l.segments[0].Base)
 	l.removed()
 	l.mu.Unlock()
 	l.onChange()

@@ -52,6 +52,7 @@ func (l *Log) truncate(offset int64) error {
 			l.mu.Lock()
 			defer l.mu.Unlock()
 			l.producers = rewound
+			l.txns.rewind(d.Next, rewound)
 			l.highWatermark = min(l.highWatermark, d.Next) // Commit may have raised it again
 			l.epochs.dropFrom(d.Next)
 			_, err := l.install(d, d.Next)
@@ -86,7 +87,7 @@ func (l *Log) producersAt(end int64, segments []*segment) (producers, error) {
 	rewound, wroteSince := producers{}, map[int64]bool{}
 	l.mu.Lock()
 	for id, p := range l.producers {
-		if p.Batches[0].Receipt.Next > end {
+		if p.next() > end {
 			wroteSince[id] = true
 		} else {
 			rewound[id] = p
@@ -99,10 +100,12 @@ func (l *Log) producersAt(end int64, segments []*segment) (producers, error) {
 	for _, s := range segments {
 		c := l.walk(s, 0, s.Size, scanWindow)
 		err := c.each(func(h *batch.Header) error {
-			if h.NextOffset() <= end && wroteSince[h.ProducerID] {
-				rewound.record(h, s.WrittenAt)
+			if h.NextOffset() > end || !wroteSince[h.ProducerID] {
+				return nil
 			}
-			return nil
+			marker, err := c.marker()
+			rewound.record(h, marker, s.WrittenAt)
+			return err
 		})
 		if c.close(); err != nil {
 			return nil, err
@@ -147,6 +150,7 @@ func (l *Log) restartAt(offset int64) error {
 			l.mu.Lock()
 			old, oldStart = l.segments, l.start
 			l.segments, l.start, l.epochs, l.producers = []*segment{fresh}, offset, nil, producers{}
+			l.txns = transactions{}
 			l.removed()
 			l.mu.Unlock()
 			return fsys.Remove(segmentName(l.dir, oldStart, startSuffix))

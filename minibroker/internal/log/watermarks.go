@@ -30,6 +30,7 @@ func (l *Log) Commit(highWatermark int64) {
 	defer l.mu.Unlock()
 	if highWatermark = min(highWatermark, l.end()); highWatermark > l.highWatermark {
 		l.highWatermark = highWatermark
+		l.txns.settle(highWatermark)
 		l.schedule(writeIndexes, indexWriteDelay)
 		l.upkeepSoon()
 	}

@@ -134,8 +134,8 @@ func (a *admission) checkHeader(b []byte) error {
 		return fmt.Errorf("%w: only a broker may write a control batch", wire.InvalidRecord)
 	case h.ProducerID >= 0 && h.BaseSequence < 0:
 		return fmt.Errorf("%w: producer %d sent the sequence number %d", wire.InvalidRecord, h.ProducerID, h.BaseSequence)
-	case h.Attributes.Has(batch.Transactional):
-		return fmt.Errorf("%w: this broker has no transaction coordinator", wire.InvalidTxnState)
+	case h.Attributes.Has(batch.Transactional) && h.ProducerID < 0:
+		return fmt.Errorf("%w: a transactional batch needs a producer ID", wire.InvalidRecord)
 	}
 	return nil
 }

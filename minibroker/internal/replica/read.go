@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/minibroker/internal/log"
 )
@@ -14,6 +15,7 @@ type Query struct {
 	MaxBytes    int
 	AtLeastOne  bool // return the first batch even if it is above MaxBytes
 	AnyReplica  bool // a follower may answer (KIP-392)
+	Committed   bool // read only below the last stable offset
 	// Near, if it is set, says which nodes the reader would rather be sent to.
 	Near func(node int32) bool
 }
@@ -22,7 +24,9 @@ type Query struct {
 type Result struct {
 	Records       log.Span
 	HighWatermark int64
+	Stable        int64 // the last stable offset
 	LogStart      int64
+	Aborted       []batch.Abort // for a reader of committed records
 	// Diverged is set, in place of Records, if the reader has records that this
 	// log does not. It says where the two logs last agree.
 	Diverged *EpochEnd
@@ -50,8 +54,13 @@ func (r *Replica) Fetch(q Query) (Result, error) {
 			result.Diverged, result.ReadFrom = nil, node
 		}
 	}
+	result.Stable = min(result.HighWatermark, r.log.Stable())
 	r.mu.Unlock()
 	if err != nil || result.Redirects() {
+		return result, err
+	}
+	if q.Committed {
+		result.Records, result.Aborted, err = r.log.ReadCommitted(q.Offset, result.Stable, q.MaxBytes, q.AtLeastOne)
 		return result, err
 	}
 	result.Records, err = r.log.Read(q.Offset, result.HighWatermark, q.MaxBytes, q.AtLeastOne)
@@ -102,10 +111,13 @@ const (
 )
 
 // FindOffset returns the first record stamped at or after timestamp that
-// consumers can see, or log.NoMark.
-func (r *Replica) FindOffset(timestamp int64, leaderEpoch int32) (log.Mark, error) {
+// consumers can see, or log.NoMark. With committed, they see only what is stable.
+func (r *Replica) FindOffset(timestamp int64, leaderEpoch int32, committed bool) (log.Mark, error) {
 	r.mu.Lock()
-	progress, highWatermark, lags, err := r.progress, r.state.highWatermark, r.state.highWatermarkLags(), r.state.checkLeader(leaderEpoch)
+	progress, visible, lags, err := r.progress, r.state.highWatermark, r.state.highWatermarkLags(), r.state.checkLeader(leaderEpoch)
+	if committed {
+		visible = min(visible, r.log.Stable())
+	}
 	r.mu.Unlock()
 	if err != nil {
 		return log.NoMark, err
@@ -115,7 +127,7 @@ func (r *Replica) FindOffset(timestamp int64, leaderEpoch int32) (log.Mark, erro
 	case timestamp == Latest && lags:
 		return mark, wire.OffsetNotAvailable
 	case timestamp == Latest:
-		mark.Offset, mark.LeaderEpoch = highWatermark, r.log.EpochAt(progress.End)
+		mark.Offset, mark.LeaderEpoch = visible, r.log.EpochAt(progress.End)
 		return mark, nil
 	case timestamp == Earliest || timestamp == EarliestLocal:
 		mark.Offset, mark.LeaderEpoch = progress.Start, r.log.EpochAt(progress.Start)
@@ -126,7 +138,7 @@ func (r *Replica) FindOffset(timestamp int64, leaderEpoch int32) (log.Mark, erro
 		mark, err = r.log.FindTime(timestamp)
 	}
 	switch {
-	case err != nil || mark != log.NoMark && mark.Offset < highWatermark:
+	case err != nil || mark != log.NoMark && mark.Offset < visible:
 		return mark, err
 	case lags:
 		return log.NoMark, wire.OffsetNotAvailable

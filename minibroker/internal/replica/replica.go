@@ -164,12 +164,12 @@ type Write struct {
 
 // Append checks a batch from ParseBatch and stores it. It may change b, but
 // does not keep it. An error means that nothing was stored.
-func (r *Replica) Append(b []byte, h batch.Header, acks Acks) (Write, error) {
-	return r.appendIf(b, h, acks, func() error { return nil })
+func (r *Replica) Append(b []byte, h batch.Header, permit log.Permit, acks Acks) (Write, error) {
+	return r.appendIf(b, h, permit, acks, func() error { return nil })
 }
 
 // appendIf has one more check, which it makes under mu.
-func (r *Replica) appendIf(b []byte, h batch.Header, acks Acks, check func() error) (Write, error) {
+func (r *Replica) appendIf(b []byte, h batch.Header, permit log.Permit, acks Acks, check func() error) (Write, error) {
 	a := admission{shared: r.shared, config: r.Config(), now: time.Now().UnixMilli(), header: h}
 	b, refusal := a.admit(b[:h.Size])
 
@@ -180,7 +180,7 @@ func (r *Replica) appendIf(b []byte, h batch.Header, acks Acks, check func() err
 		return w, err
 	}
 	var err error
-	if w.Receipt, err = r.log.Append(b, a.header, w.epoch, time.UnixMilli(a.now)); err != nil {
+	if w.Receipt, err = r.log.Append(b, a.header, permit, w.epoch, time.UnixMilli(a.now)); err != nil {
 		return w, err
 	}
 	if repeated := w.First < r.progress.End; repeated || a.config.LogAppendTime {
@@ -190,6 +190,16 @@ func (r *Replica) appendIf(b []byte, h batch.Header, acks Acks, check func() err
 	decided, _ := r.state.outcome(&w)
 	w.Pending = !decided
 	return w, nil
+}
+
+// Permit issues one for a transactional batch, if this replica leads.
+func (r *Replica) Permit(producerID int64, epoch int16, sequence int32) (log.Permit, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.state.checkLeader(AnyEpoch); err != nil {
+		return log.Permit{}, err
+	}
+	return r.log.Permit(producerID, epoch, sequence, time.Now())
 }
 
 // Await waits until w is as safe as its producer asked. As in Kafka, the deadline

@@ -45,6 +45,11 @@ func servedAPIs() apiTable {
 		kmsg.DeleteRecords:              {0, 2, answering((*conn).deleteRecords)},
 		kmsg.InitProducerID:             {0, 5, answering((*conn).initProducerID)},
 		kmsg.OffsetForLeaderEpoch:       {2, 4, answering((*conn).offsetForLeaderEpoch)},
+		kmsg.AddPartitionsToTxn:         {0, 5, answering((*conn).addPartitionsToTxn)},
+		kmsg.AddOffsetsToTxn:            {0, 4, answering((*conn).addOffsetsToTxn)},
+		kmsg.EndTxn:                     {0, 5, answering((*conn).endTxn)},
+		kmsg.WriteTxnMarkers:            {1, 2, answering((*conn).writeTxnMarkers)},
+		kmsg.TxnOffsetCommit:            {0, 6, answering((*conn).txnOffsetCommit)},
 		kmsg.DescribeConfigs:            {1, 4, answering((*conn).describeConfigs)},
 		kmsg.AlterConfigs:               {0, 2, answering((*conn).alterConfigs)},
 		kmsg.DescribeLogDirs:            {1, 5, answering((*conn).describeLogDirs)},
@@ -56,14 +61,17 @@ func servedAPIs() apiTable {
 		kmsg.ListPartitionReassignments: {0, 0, answering((*conn).listReassignments)},
 		kmsg.OffsetDelete:               {0, 0, answering((*conn).offsetDelete)},
 		kmsg.DescribeCluster:            {0, 2, answering((*conn).describeCluster)},
+		kmsg.DescribeProducers:          {0, 0, answering((*conn).describeProducers)},
+		kmsg.DescribeTransactions:       {0, 0, answering((*conn).describeTransactions)},
+		kmsg.ListTransactions:           {0, 2, answering((*conn).listTransactions)},
 		kmsg.ConsumerGroupHeartbeat:     {0, 1, (*conn).consumerGroupHeartbeat},
 		kmsg.ConsumerGroupDescribe:      {0, 1, answering((*conn).consumerGroupDescribe)},
 	}
 }
 
 // replying adapts a handler that makes its own kind of reply.
-func replying[Req kmsg.Request](handle func(*conn, Req) (reply, error)) func(*conn, context.Context, kmsg.Request) (reply, error) {
-	return func(c *conn, _ context.Context, req kmsg.Request) (reply, error) { return handle(c, req.(Req)) }
+func replying[Req kmsg.Request](handle func(*conn, context.Context, Req) (reply, error)) func(*conn, context.Context, kmsg.Request) (reply, error) {
+	return func(c *conn, ctx context.Context, req kmsg.Request) (reply, error) { return handle(c, ctx, req.(Req)) }
 }
 
 // answering adapts a handler that fills in a response, which starts out with
@@ -101,21 +109,29 @@ func (c *conn) apiVersions(_ context.Context, req *kmsg.ApiVersionsRequest, resp
 		for _, key := range slices.Sorted(maps.Keys(c.apis)) {
 			resp.ApiKeys = append(resp.ApiKeys, c.apis.advertise(key))
 		}
-		c.apis.listFeatures(resp)
+		c.listFeatures(resp)
 	}
 }
 
-// listFeatures says whether the consumer protocol is on, as it has been since Kafka 4.0.
-func (t apiTable) listFeatures(resp *kmsg.ApiVersionsResponse) {
-	const name, readsLevelZero = "group.version", 4
-	if _, on := t[kmsg.ConsumerGroupHeartbeat]; !on {
+// listFeatures says whether the consumer protocol and KIP-890 are on, as they have
+// been since Kafka 4.0.
+func (c *conn) listFeatures(resp *kmsg.ApiVersionsResponse) {
+	if _, on := c.apis[kmsg.ConsumerGroupHeartbeat]; !on {
 		return
 	}
-	if resp.Version >= readsLevelZero {
-		resp.SupportedFeatures = []kmsg.ApiVersionsResponseSupportedFeature{{Name: name, MinVersion: 0, MaxVersion: 1}}
-	}
 	resp.FinalizedFeaturesEpoch = 0
-	resp.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: name, MinVersionLevel: 1, MaxVersionLevel: 1}}
+	listFeature(resp, "group.version", 1, 1)
+	listFeature(resp, "transaction.version", c.Settings.Transactions.Version, 2)
+}
+
+func listFeature(resp *kmsg.ApiVersionsResponse, name string, level, highest int16) {
+	const readsLevelZero = 4
+	if resp.Version >= readsLevelZero {
+		resp.SupportedFeatures = append(resp.SupportedFeatures, kmsg.ApiVersionsResponseSupportedFeature{Name: name, MinVersion: 0, MaxVersion: highest})
+	}
+	if level > 0 {
+		resp.FinalizedFeatures = append(resp.FinalizedFeatures, kmsg.ApiVersionsResponseFinalizedFeature{Name: name, MinVersionLevel: level, MaxVersionLevel: level})
+	}
 }
 
 // refuseAPIVersions answers a version that is too new in the one layout that

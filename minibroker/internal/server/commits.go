@@ -19,9 +19,15 @@ const (
 	offsetsUseTopicIDs       = 10
 )
 
-// offsetCommit passes on only the partitions that exist. If none does, the group
-// does not hear of the request.
 func (c *conn) offsetCommit(ctx context.Context, req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse) {
+	resp.Topics = c.commitKnown(req, req.Version >= offsetsUseTopicIDs, func(known *kmsg.OffsetCommitRequest) ([]wire.Code, error) {
+		return askGroup(ctx, c, req.Group, func(t *group.Table, step *machine.Step) ([]wire.Code, error) { return t.Commit(step, known), nil })
+	})
+}
+
+// commitKnown passes on only the partitions that exist. If none does, the group
+// does not hear of the request.
+func (c *conn) commitKnown(req *kmsg.OffsetCommitRequest, byID bool, decide func(*kmsg.OffsetCommitRequest) ([]wire.Code, error)) (topics []kmsg.OffsetCommitResponseTopic) {
 	image, known := c.Controller.Image(), *req
 	known.Topics = nil
 	var undecided []*int16
@@ -29,30 +35,31 @@ func (c *conn) offsetCommit(ctx context.Context, req *kmsg.OffsetCommitRequest, 
 		results := make([]kmsg.OffsetCommitResponseTopicPartition, len(topic.Partitions))
 		var kept kmsg.OffsetCommitRequestTopic
 		for i, p := range topic.Partitions {
-			t, code := findPartition(image, place{topicKey{topic.Topic, topic.TopicID, req.Version >= offsetsUseTopicIDs}, p.Partition})
+			t, code := findPartition(image, place{topicKey{topic.Topic, topic.TopicID, byID}, p.Partition})
 			if results[i].Partition, results[i].ErrorCode = p.Partition, int16(code); code == wire.None {
 				kept.Topic, kept.TopicID, kept.Partitions = t.Name, t.ID, append(kept.Partitions, p)
 				undecided = append(undecided, &results[i].ErrorCode)
 			}
 		}
 		known.Topics = append(known.Topics, kept)
-		resp.Topics = append(resp.Topics, kmsg.OffsetCommitResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: results})
+		topics = append(topics, kmsg.OffsetCommitResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: results})
 	}
 	if len(undecided) == 0 {
-		return
+		return topics
 	}
-	codes, err := askGroup(ctx, c, req.Group, func(t *group.Table, step *machine.Step) ([]wire.Code, error) { return t.Commit(step, &known), nil })
+	codes, err := decide(&known)
 	for i, code := range undecided {
 		if *code = codeOf(err); err == nil {
 			*code = int16(codes[i])
 		}
 	}
+	return topics
 }
 
 func (c *conn) offsetFetch(ctx context.Context, req *kmsg.OffsetFetchRequest, resp *kmsg.OffsetFetchResponse) {
 	if req.Version >= offsetFetchTakesMany {
 		for _, g := range req.Groups {
-			resp.Groups = append(resp.Groups, c.fetchOffsets(ctx, g, req.Version >= offsetsUseTopicIDs))
+			resp.Groups = append(resp.Groups, c.fetchOffsets(ctx, g, req.Version >= offsetsUseTopicIDs, req.RequireStable))
 		}
 		return
 	}
@@ -63,7 +70,7 @@ func (c *conn) offsetFetch(ctx context.Context, req *kmsg.OffsetFetchRequest, re
 	for _, topic := range req.Topics {
 		g.Topics = append(g.Topics, kmsg.OffsetFetchRequestGroupTopic{Topic: topic.Topic, Partitions: topic.Partitions})
 	}
-	found := c.fetchOffsets(ctx, g, false)
+	found := c.fetchOffsets(ctx, g, false, req.RequireStable)
 	if resp.ErrorCode = found.ErrorCode; found.ErrorCode != 0 && req.Version < offsetFetchHasGroupError {
 		for _, topic := range g.Topics {
 			found.Topics = append(found.Topics, noOffsets(topic, wire.Code(found.ErrorCode)))
@@ -78,7 +85,7 @@ func (c *conn) offsetFetch(ctx context.Context, req *kmsg.OffsetFetchRequest, re
 	}
 }
 
-func (c *conn) fetchOffsets(ctx context.Context, req kmsg.OffsetFetchRequestGroup, byID bool) kmsg.OffsetFetchResponseGroup {
+func (c *conn) fetchOffsets(ctx context.Context, req kmsg.OffsetFetchRequestGroup, byID, stable bool) kmsg.OffsetFetchResponseGroup {
 	var unknown []kmsg.OffsetFetchResponseGroupTopic
 	if asked, image := req.Topics, c.Controller.Image(); byID && asked != nil {
 		req.Topics = []kmsg.OffsetFetchRequestGroupTopic{}
@@ -92,7 +99,7 @@ func (c *conn) fetchOffsets(ctx context.Context, req kmsg.OffsetFetchRequestGrou
 		}
 	}
 	topics, err := askGroup(ctx, c, req.Group, func(t *group.Table, step *machine.Step) ([]kmsg.OffsetFetchResponseGroupTopic, error) {
-		topics, code := t.Fetch(step, &req)
+		topics, code := t.Fetch(step, &req, stable)
 		return append(topics, unknown...), asError(code)
 	})
 	if errors.Is(err, wire.CoordinatorNotAvailable) {

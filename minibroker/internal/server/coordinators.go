@@ -13,65 +13,86 @@ import (
 	"github.com/sluice/sluice/minibroker/internal/coordinator"
 	"github.com/sluice/sluice/minibroker/internal/coordinator/machine"
 	"github.com/sluice/sluice/minibroker/internal/group"
-	"github.com/sluice/sluice/minibroker/internal/settings"
+	"github.com/sluice/sluice/minibroker/internal/txn"
 )
 
-// The kinds of key in FindCoordinator.
-const groupKey, transactionKey, shareKey = 0, 1, 2
+// A KeyKind says what a coordinator is wanted for, as in FindCoordinator.
+type KeyKind int8
+
+// The kinds of key.
+const (
+	GroupKey KeyKind = iota
+	TransactionKey
+	shareKey
+)
+
+func (k KeyKind) topic() string {
+	if k == TransactionKey {
+		return txn.Topic
+	}
+	return group.Topic
+}
 
 const findCoordinatorTakesMany = 4
 
+// startCoordinators has transactions come last, since their markers go to groups too.
 func (s *Server) startCoordinators() {
-	groups := &s.Settings.Groups
-	s.groups = coordinator.Start(
-		coordinator.Config{Topic: group.Topic, Node: s.Node, Controller: s.Controller, WriteTimeout: groups.CommitTimeout, Logger: s.Logger},
-		func() *group.Table { return group.NewTable(groups) })
+	cfg := coordinator.Config{Topic: group.Topic, Node: s.Node, Controller: s.Controller, WriteTimeout: s.Settings.Groups.CommitTimeout, Logger: s.Logger}
+	s.groups = coordinator.Start(cfg, func() *group.Table { return group.NewTable(&s.Settings.Groups) }, nil)
+	cfg.Topic = txn.Topic
+	s.transactions = coordinator.Start(cfg, func() *txn.Table { return txn.NewTable(&s.Settings.Transactions) }, s.writeMarkers)
 }
 
 // isInternal reports whether only a coordinator may change a topic's records.
-func isInternal(topic string) bool { return topic == group.Topic }
+func isInternal(topic string) bool { return topic == group.Topic || topic == txn.Topic }
 
 var errInternal = fmt.Errorf("%w: only the broker changes the records of an internal topic", wire.InvalidTopic)
 
-func createOffsetsTopic(d *controller.Draft, s *settings.Groups) error {
-	if d.Topic(group.Topic) != nil {
+func (cfg *Config) createInternal(d *controller.Draft, name string) error {
+	if d.Topic(name) != nil {
 		return nil
 	}
-	assignment, err := d.Place(s.Partitions, min(s.ReplicationFactor, len(d.Nodes)))
+	topic := &cfg.Settings.Groups.Topic
+	if name == txn.Topic {
+		topic = &cfg.Settings.Transactions.Topic
+	}
+	assignment, err := d.Place(topic.Partitions, min(topic.ReplicationFactor, len(d.Nodes)))
 	if err == nil {
-		_, err = d.CreateTopic(group.Topic, assignment, s.TopicSettings)
+		_, err = d.CreateTopic(name, assignment, topic.Settings)
 	}
 	return err
 }
 
-// FindGroup returns the node that coordinates a group. It creates the topic for
-// groups if need be, so a broker that has none never pays for it.
-func FindGroup(ctx context.Context, ctrl *controller.Controller, s *settings.Groups, id string) (int32, error) {
-	if ctrl.Image().Topic(group.Topic) == nil {
+// FindCoordinator returns the node that coordinates a key. It creates the topic for
+// such keys if need be, so a broker that has none never pays for it.
+func (cfg *Config) FindCoordinator(ctx context.Context, kind KeyKind, key string) (int32, error) {
+	name := kind.topic()
+	if cfg.Controller.Image().Topic(name) == nil {
 		var refused error
-		err := ctrl.Update(ctx, func(d *controller.Draft) { refused = createOffsetsTopic(d, s) })
+		err := cfg.Controller.Update(ctx, func(d *controller.Draft) { refused = cfg.createInternal(d, name) })
 		if err != nil || refused != nil {
-			return -1, fmt.Errorf("%w: creating %s: %w", wire.CoordinatorNotAvailable, group.Topic, cmp.Or(err, refused))
+			return -1, fmt.Errorf("%w: creating %s: %w", wire.CoordinatorNotAvailable, name, cmp.Or(err, refused))
 		}
 	}
-	t := ctrl.Image().Topic(group.Topic)
+	t := cfg.Controller.Image().Topic(name)
 	if t == nil {
-		return -1, fmt.Errorf("%w: %s has just been deleted", wire.CoordinatorNotAvailable, group.Topic)
+		return -1, fmt.Errorf("%w: %s has just been deleted", wire.CoordinatorNotAvailable, name)
 	}
-	index := coordinator.PartitionFor(id, len(t.Partitions))
+	index := coordinator.PartitionFor(key, len(t.Partitions))
 	p := t.Partitions[index]
 	if p.Leader == controller.NoLeader {
-		return -1, fmt.Errorf("%w: %s-%d is waiting for node %d", wire.CoordinatorNotAvailable, group.Topic, index, p.InSync[0])
+		return -1, fmt.Errorf("%w: %s-%d is waiting for node %d", wire.CoordinatorNotAvailable, name, index, p.InSync[0])
 	}
 	return p.Leader, nil
 }
 
-// MoveGroup has another node coordinate a group.
-func MoveGroup(ctx context.Context, ctrl *controller.Controller, s *settings.Groups, id string, to int32) error {
+// MoveCoordinator has another node coordinate a key.
+func (cfg *Config) MoveCoordinator(ctx context.Context, kind KeyKind, key string, to int32) error {
 	var refused error
-	err := ctrl.Update(ctx, func(d *controller.Draft) {
-		if refused = createOffsetsTopic(d, s); refused == nil {
-			refused = d.MoveLeader(group.Topic, coordinator.PartitionFor(id, len(d.Topic(group.Topic).Partitions)), to)
+	name := kind.topic()
+	err := cfg.Controller.Update(ctx, func(d *controller.Draft) {
+		if refused = cfg.createInternal(d, name); refused == nil {
+			refused = d.MoveLeader(name, coordinator.PartitionFor(key, len(d.Topic(name).Partitions)), to)
 		}
 	})
 	return cmp.Or(refused, err)
@@ -90,12 +111,12 @@ func (c *conn) findCoordinator(ctx context.Context, req *kmsg.FindCoordinatorReq
 func (c *conn) coordinatorFor(ctx context.Context, kind int8, key string) kmsg.FindCoordinatorResponseCoordinator {
 	found := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1}
 	var err error
-	switch kind {
-	case groupKey:
-		found.NodeID, err = FindGroup(ctx, c.Controller, &c.Settings.Groups, key)
+	switch kind := KeyKind(kind); kind {
+	case GroupKey, TransactionKey:
+		found.NodeID, err = c.FindCoordinator(ctx, kind, key)
 		c.reportStorageError(err)
-	case transactionKey, shareKey:
-		err = fmt.Errorf("%w: this broker does not coordinate transactions or share groups", wire.CoordinatorNotAvailable)
+	case shareKey:
+		err = fmt.Errorf("%w: this broker does not coordinate share groups", wire.CoordinatorNotAvailable)
 	default:
 		err = fmt.Errorf("%w: unknown key type %d", wire.InvalidRequest, kind)
 	}
@@ -113,16 +134,21 @@ func (c *conn) client() machine.Client {
 }
 
 // askGroup runs an event at a group's coordinator, if that is this node.
-func askGroup[R any](ctx context.Context, c *conn, id string, event func(*group.Table, *machine.Step) (R, error)) (R, error) {
+func askGroup[R any](ctx context.Context, c *conn, id string, event func(*group.Table, *machine.Step) (R, error)) (none R, err error) {
+	if len(id) > group.MaxIDLength {
+		return none, wire.InvalidGroupID
+	}
+	return ask(ctx, c.groups, id, event)
+}
+
+// ask is coordinator.Ask for an event that can fail.
+func ask[R any, M machine.Machine](ctx context.Context, c *coordinator.Coordinator[M], key string, event func(M, *machine.Step) (R, error)) (R, error) {
 	type result struct {
 		value R
 		err   error
 	}
-	if len(id) > group.MaxIDLength {
-		return result{}.value, wire.InvalidGroupID
-	}
-	r, err := coordinator.Ask(ctx, c.groups, id, func(t *group.Table, step *machine.Step) result {
-		value, err := event(t, step)
+	r, err := coordinator.Ask(ctx, c, key, func(m M, step *machine.Step) result {
+		value, err := event(m, step)
 		return result{value, err}
 	})
 	return r.value, cmp.Or(err, r.err)

@@ -14,5 +14,6 @@
 // apis.go lists what is served. A frame that is malformed, too large, or for
 // anything else closes its connection and affects no other. faults.go stands
 // between a request and its handler when a test has asked for that.
-// coordinators.go leads to the group coordinator.
+// coordinators.go leads to the coordinators. A transaction goes through enlist.go,
+// transactions.go and markers.go.
 package server

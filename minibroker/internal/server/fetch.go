@@ -48,7 +48,9 @@ func isIncremental(req *kmsg.FetchRequest) bool {
 	return req.SessionEpoch != epochOpen && req.SessionEpoch != epochNoSession
 }
 
-func (c *conn) fetch(req *kmsg.FetchRequest) (reply, error) { return c.fetchFailing(req, nil), nil }
+func (c *conn) fetch(_ context.Context, req *kmsg.FetchRequest) (reply, error) {
+	return c.fetchFailing(req, nil), nil
+}
 
 func (c *conn) fetchFailing(req *kmsg.FetchRequest, failing *fault.Rule) reply {
 	if failing != nil && slices.Contains(sessionErrors, failing.Code) {
@@ -143,6 +145,7 @@ func (f *fetchReply) read(t *target, room int, first bool) {
 	q := t.query
 	// The first batch is sent whatever its size, or the client could never get past it.
 	q.MaxBytes, q.AtLeastOne = min(q.MaxBytes, room), first
+	q.Committed = f.request.IsolationLevel == readCommitted
 	t.result, t.err = r.Fetch(q)
 	f.conn.reportStorageError(t.err)
 }
@@ -206,7 +209,7 @@ func (f *fetchReply) settle() []fetchPart {
 			f.fail(&part, t.err)
 		}
 		news := t.err != nil || part.Records.Size > 0 || part.Redirects() ||
-			part.HighWatermark != t.highWatermark || part.LogStart != t.logStart
+			part.HighWatermark != t.highWatermark || part.Stable != t.stable || part.LogStart != t.logStart
 		if news || !f.incremental {
 			parts = append(parts, part)
 		}
@@ -216,14 +219,14 @@ func (f *fetchReply) settle() []fetchPart {
 		if t.err != nil || part.Redirects() || t.query.Offset < part.HighWatermark {
 			t.ReplicaChanged() // it has more to say even if the replica stays as it is
 		}
-		t.highWatermark, t.logStart = part.HighWatermark, part.LogStart
+		t.highWatermark, t.stable, t.logStart = part.HighWatermark, part.Stable, part.LogStart
 		t.inRound, t.result, t.err = false, replica.Result{}, nil
 	}
 	return parts
 }
 
 func (f *fetchReply) fail(part *fetchPart, err error) {
-	part.code, part.HighWatermark, part.LogStart = wire.Code(codeOf(err)), -1, -1
+	part.code, part.HighWatermark, part.Stable, part.LogStart = wire.Code(codeOf(err)), -1, -1, -1
 	switch version := f.request.Version; part.code {
 	case wire.KafkaStorageError:
 		if version < fetchKnowsStorageError {

@@ -78,12 +78,17 @@ func (e *fetchEncoder) partition(p *fetchPart) {
 	e.int32(p.place.partition)
 	e.int16(int16(p.code))
 	e.int64(p.HighWatermark)
-	e.int64(p.HighWatermark) // the last stable offset, as no transaction is open
+	e.int64(p.Stable)
 	if e.version >= fetchHasLogStart {
 		e.int64(p.LogStart)
 	}
 	if e.listAborted || p.code == wire.UnknownTopicOrPartition || p.code == wire.UnknownTopicID {
-		e.length(0)
+		e.length(len(p.Aborted))
+		for _, a := range p.Aborted {
+			e.int64(a.ProducerID)
+			e.int64(a.FirstOffset)
+			e.tagCount(0)
+		}
 	} else {
 		e.length(null)
 	}

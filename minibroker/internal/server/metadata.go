@@ -112,7 +112,7 @@ func (c *conn) autoCreate(ctx context.Context, names []string) map[string]error 
 	}
 	errs := c.change(ctx, len(names), false, func(d *controller.Draft, i int) error {
 		if isInternal(names[i]) {
-			return createOffsetsTopic(d, &c.Settings.Groups)
+			return c.createInternal(d, names[i])
 		}
 		_, err := c.createTopic(d, &kmsg.CreateTopicsRequestTopic{Topic: names[i], NumPartitions: useDefault, ReplicationFactor: useDefault})
 		return err

@@ -46,7 +46,7 @@ func (c *conn) listOffsets(_ context.Context, req *kmsg.ListOffsetsRequest, resp
 			case 0:
 				continue // named twice, and already refused
 			case 1:
-				mark, err = c.findOffset(at, &p, req.Version)
+				mark, err = c.findOffset(at, &p, req)
 			}
 			delete(asked, at)
 			results.Partitions = append(results.Partitions, kmsg.ListOffsetsResponseTopicPartition{
@@ -57,17 +57,17 @@ func (c *conn) listOffsets(_ context.Context, req *kmsg.ListOffsetsRequest, resp
 	}
 }
 
-func (c *conn) findOffset(at place, p *kmsg.ListOffsetsRequestTopicPartition, version int16) (log.Mark, error) {
-	if since, known := specialTimestampSince[p.Timestamp]; p.Timestamp < 0 && (!known || version < since) {
+func (c *conn) findOffset(at place, p *kmsg.ListOffsetsRequestTopicPartition, req *kmsg.ListOffsetsRequest) (log.Mark, error) {
+	if since, known := specialTimestampSince[p.Timestamp]; p.Timestamp < 0 && (!known || req.Version < since) {
 		return log.NoMark, wire.UnsupportedVersion
 	}
 	r, err := c.replicaAt(at)
 	if err != nil {
 		return log.NoMark, err
 	}
-	mark, err := r.FindOffset(p.Timestamp, p.CurrentLeaderEpoch)
+	mark, err := r.FindOffset(p.Timestamp, p.CurrentLeaderEpoch, req.IsolationLevel == readCommitted)
 	c.reportStorageError(err)
-	if errors.Is(err, wire.OffsetNotAvailable) && version < listOffsetsKnowsNotAvailable {
+	if errors.Is(err, wire.OffsetNotAvailable) && req.Version < listOffsetsKnowsNotAvailable {
 		err = wire.LeaderNotAvailable
 	}
 	return mark, err

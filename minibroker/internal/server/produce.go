@@ -10,7 +10,9 @@ import (
 
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/minibroker/internal/log"
 	"github.com/sluice/sluice/minibroker/internal/replica"
+	"github.com/sluice/sluice/minibroker/internal/txn"
 )
 
 // The versions of Produce at which something changes.
@@ -18,6 +20,8 @@ const (
 	produceKnowsStorageError = 4
 	produceAllowsZstd        = 7
 	produceHintsLeader       = 10
+	produceKnowsAbortable    = 11
+	produceAddsPartition     = 12
 	produceUsesTopicIDs      = 13
 )
 
@@ -37,7 +41,7 @@ type pendingWrite struct {
 	result  *kmsg.ProduceResponseTopicPartition
 }
 
-func (c *conn) produce(req *kmsg.ProduceRequest) (reply, error) {
+func (c *conn) produce(ctx context.Context, req *kmsg.ProduceRequest) (reply, error) {
 	r := &produceReply{conn: c, response: &kmsg.ProduceResponse{Version: req.Version}}
 	r.response.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	for i := range req.Topics {
@@ -49,7 +53,7 @@ func (c *conn) produce(req *kmsg.ProduceRequest) (reply, error) {
 			result.Default()
 			result.Partition = p.Partition
 			at := place{topicKey{topic.Topic, topic.TopicID, req.Version >= produceUsesTopicIDs}, p.Partition}
-			if err := r.append(req, at, p.Records, result); err != nil {
+			if err := r.append(ctx, req, at, p.Records, result); err != nil {
 				result.BaseOffset = -1
 				r.fail(at, result, err)
 			}
@@ -68,7 +72,7 @@ func (c *conn) produce(req *kmsg.ProduceRequest) (reply, error) {
 	return r, nil
 }
 
-func (r *produceReply) append(req *kmsg.ProduceRequest, at place, records []byte, result *kmsg.ProduceResponseTopicPartition) error {
+func (r *produceReply) append(ctx context.Context, req *kmsg.ProduceRequest, at place, records []byte, result *kmsg.ProduceResponseTopicPartition) error {
 	target, err := r.conn.replicaAt(at)
 	if err != nil {
 		return err
@@ -88,7 +92,12 @@ func (r *produceReply) append(req *kmsg.ProduceRequest, at place, records []byte
 	if isInternal(r.conn.subject(at).Topic) {
 		return errInternal
 	}
-	write, err := target.Append(records, header, acks)
+	var write replica.Write
+	if header.Attributes.Has(batch.Transactional) {
+		write, err = r.conn.appendInTransaction(ctx, req, at, target, records, header)
+	} else {
+		write, err = target.Append(records, header, log.Permit{}, acks)
+	}
 	switch wire.Code(codeOf(err)) {
 	case wire.CorruptMessage, wire.MessageTooLarge, wire.RecordListTooLarge, wire.NotLeaderOrFollower, wire.KafkaStorageError:
 		// Kafka reports no log start with these.
@@ -103,6 +112,20 @@ func (r *produceReply) append(req *kmsg.ProduceRequest, at place, records []byte
 		r.pending = append(r.pending, pendingWrite{target, write, at, result})
 	}
 	return nil
+}
+
+func (c *conn) appendInTransaction(ctx context.Context, req *kmsg.ProduceRequest, at place, target *replica.Replica, records []byte, h batch.Header) (replica.Write, error) {
+	write := replica.Write{LogStart: -1}
+	e := enlistment{
+		id: *req.TransactionID, holder: txn.Producer{ID: h.ProducerID, Epoch: h.ProducerEpoch}, sequence: h.BaseSequence,
+		partition: txn.Partition{Topic: c.subject(at).Topic, Index: at.partition},
+		implicit:  req.Version >= produceAddsPartition, knowsAbortable: req.Version >= produceKnowsAbortable,
+	}
+	err := c.enlisted(ctx, target, &e, func(permit log.Permit) (err error) {
+		write, err = target.Append(records, h, permit, replica.Acks(req.Acks))
+		return err
+	})
+	return write, e.forProducer(err)
 }
 
 func (r *produceReply) fail(at place, result *kmsg.ProduceResponseTopicPartition, err error) {
@@ -150,20 +173,4 @@ func (r *produceReply) send(ctx context.Context, out *output, correlationID int3
 		}
 	}
 	return out.sendResponse(r.response, correlationID)
-}
-
-func (c *conn) initProducerID(ctx context.Context, req *kmsg.InitProducerIDRequest, resp *kmsg.InitProducerIDResponse) {
-	var err error
-	switch {
-	case (req.ProducerID == -1) != (req.ProducerEpoch == -1), req.TransactionalID != nil && *req.TransactionalID == "":
-		err = wire.InvalidRequest
-	case req.TransactionalID != nil:
-		err = wire.NotCoordinator
-	default:
-		resp.ProducerID, err = c.Controller.NewProducerID(ctx)
-		c.reportStorageError(err)
-	}
-	if err != nil {
-		resp.ErrorCode, resp.ProducerID, resp.ProducerEpoch = codeOf(err), -1, -1
-	}
 }

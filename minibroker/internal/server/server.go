@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/minibroker/internal/group"
 	"github.com/sluice/sluice/minibroker/internal/node"
 	"github.com/sluice/sluice/minibroker/internal/settings"
+	"github.com/sluice/sluice/minibroker/internal/txn"
 )
 
 // An Endpoint is where clients are told to find a node.
@@ -40,6 +41,7 @@ type Config struct {
 	Endpoints  []Endpoint // of every node in the cluster
 	Settings   *settings.Broker
 	Faults     *fault.Set
+	Peers      *Peers
 	Release    Release
 	Logger     *slog.Logger
 }
@@ -47,9 +49,10 @@ type Config struct {
 // A Server answers the requests that reach one node.
 type Server struct {
 	Config
-	offered  atomic.Pointer[apiTable]
-	sessions *sessionCache
-	groups   *coordinator.Coordinator[*group.Table]
+	offered      atomic.Pointer[apiTable]
+	sessions     *sessionCache
+	groups       *coordinator.Coordinator[*group.Table]
+	transactions *coordinator.Coordinator[*txn.Table]
 
 	storageErrorLoggedAt atomic.Int64 // Unix seconds
 
@@ -63,15 +66,18 @@ func Start(cfg Config) *Server {
 	s := &Server{Config: cfg, sessions: newSessionCache(cfg.Settings.FetchSessions), stop: stop}
 	s.PoseAs(cfg.Release)
 	s.startCoordinators()
+	s.Peers.servers.Store(s.Node.ID(), s)
 	s.goroutines.Go(func() { s.accept(ctx) })
 	return s
 }
 
 // Close closes the listener and every connection, and waits for their work to end.
 func (s *Server) Close() error {
+	s.Peers.servers.Delete(s.Node.ID())
 	s.stop()
 	err := s.Listener.Close()
 	s.goroutines.Wait()
+	s.transactions.Close()
 	s.groups.Close()
 	if errors.Is(err, net.ErrClosed) {
 		return nil

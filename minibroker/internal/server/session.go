@@ -59,6 +59,7 @@ type target struct {
 
 	// What the client was last told.
 	highWatermark int64
+	stable        int64
 	logStart      int64
 	lastServed    int64 // the fetch that last gave it records
 
@@ -76,7 +77,7 @@ func newSession(byID bool) *session {
 func (s *session) want(at place, q replica.Query) {
 	t := s.targets[at]
 	if t == nil {
-		t = &target{session: s, place: at, highWatermark: -1, logStart: -1}
+		t = &target{session: s, place: at, highWatermark: -1, stable: -1, logStart: -1}
 		s.targets[at] = t
 	}
 	t.query = q

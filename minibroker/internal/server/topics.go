@@ -145,7 +145,7 @@ func addPartitions(d *controller.Draft, req *kmsg.CreatePartitionsRequestTopic) 
 		return wire.UnknownTopicOrPartition
 	}
 	if isInternal(t.Name) {
-		return fmt.Errorf("%w: more partitions in %s would part groups from their offsets", wire.InvalidRequest, t.Name)
+		return fmt.Errorf("%w: more partitions in %s would part groups or transactions from their records", wire.InvalidRequest, t.Name)
 	}
 	have := int32(len(t.Partitions))
 	if req.Count <= have {

@@ -113,9 +113,7 @@ var brokerCatalog = slices.Concat([]definition{
 	// Configurations for a one-node Kafka commonly have these.
 	{name: "num.io.threads", values: intFrom(1), fallback: "8", inert: true},
 	{name: "num.network.threads", values: intFrom(1), fallback: "3", inert: true},
-	{name: "transaction.state.log.min.isr", values: intFrom(1), fallback: "1", inert: true},
-	{name: "transaction.state.log.replication.factor", values: intFrom(1), fallback: "1", inert: true},
-}, groupCatalog, synonymDefinitions())
+}, groupCatalog, transactionCatalog, synonymDefinitions())
 
 // nodeCatalog has the settings of a node that can change while it runs. Kafka's
 // reassignment tool sets and clears them.

@@ -54,10 +54,26 @@ type Groups struct {
 	Retention         time.Duration
 	RetentionInterval time.Duration
 
-	// What __consumer_offsets is created with.
+	Topic InternalTopic
+}
+
+// An InternalTopic is what a coordinator's topic is created with.
+type InternalTopic struct {
 	Partitions        int32
 	ReplicationFactor int // or as many nodes as there are
-	TopicSettings     map[string]string
+	Settings          map[string]string
+}
+
+func parseInternalTopic(v values, prefix, compression string) InternalTopic {
+	size, name := v.number(prefix+"segment.bytes"), "segment.bytes"
+	if size < smallestTopicSegment {
+		name = "internal.segment.bytes"
+	}
+	return InternalTopic{
+		Partitions:        int32(v.number(prefix + "num.partitions")),
+		ReplicationFactor: int(v.number(prefix + "replication.factor")),
+		Settings:          map[string]string{"cleanup.policy": "compact", "compression.type": compression, name: strconv.FormatInt(size, 10)},
+	}
 }
 
 func parseGroups(v values) (Groups, error) {
@@ -75,15 +91,8 @@ func parseGroups(v values) (Groups, error) {
 		CommitTimeout:     v.duration("offsets.commit.timeout.ms"),
 		Retention:         time.Duration(min(v.number("offsets.retention.minutes"), longestRetention)) * time.Minute,
 		RetentionInterval: v.duration("offsets.retention.check.interval.ms"),
-		Partitions:        int32(v.number("offsets.topic.num.partitions")),
-		ReplicationFactor: int(v.number("offsets.topic.replication.factor")),
-		TopicSettings:     map[string]string{"cleanup.policy": "compact", "compression.type": "producer"},
+		Topic:             parseInternalTopic(v, "offsets.topic.", "producer"),
 	}
-	size, name := v.number("offsets.topic.segment.bytes"), "segment.bytes"
-	if size < smallestTopicSegment {
-		name = "internal.segment.bytes"
-	}
-	g.TopicSettings[name] = strconv.FormatInt(size, 10)
 	switch {
 	case g.MinSession > g.MaxSession:
 		return g, errors.New("setting group.min.session.timeout.ms is above group.max.session.timeout.ms")

@@ -35,6 +35,7 @@ type Broker struct {
 	BalanceInterval    time.Duration // Never if leaders are not balanced
 	ReadFromRack       bool          // consumers are sent to a replica in their rack
 	Groups             Groups
+	Transactions       Transactions
 
 	given map[string]string
 }
@@ -101,6 +102,7 @@ func Parse(given map[string]string) (*Broker, error) {
 	if v["auto.leader.rebalance.enable"] == "true" {
 		b.BalanceInterval = time.Duration(v.number("leader.imbalance.check.interval.seconds")) * time.Second
 	}
+	b.Transactions = parseTransactions(v)
 	if b.Groups, err = parseGroups(v); err != nil {
 		return nil, err
 	}

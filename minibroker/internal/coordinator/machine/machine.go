@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/minibroker/internal/controller"
+	"github.com/sluice/sluice/minibroker/internal/log"
 )
 
 // A Machine is the state of one partition. Calls never overlap.
@@ -23,8 +24,23 @@ type Machine interface {
 	Tick(*Step)
 }
 
+// A Participant is a Machine that writes records in producers' transactions.
+type Participant interface {
+	// ApplyPending is Apply for a record that counts only if its transaction commits.
+	ApplyPending(producerID int64, r Record) error
+	// ApplyMarker takes in the end of a transaction, which may have had no records.
+	ApplyMarker(producerID int64, commit bool)
+}
+
 // A Record with a nil Value is a tombstone.
 type Record struct{ Key, Value []byte }
+
+// A Transaction is one that a step's records belong to.
+type Transaction struct {
+	ProducerID    int64
+	ProducerEpoch int16
+	Permit        log.Permit
+}
 
 // Topics is the cluster's metadata at one moment, as in controller.Image.
 type Topics interface {
@@ -50,9 +66,14 @@ type Step struct {
 	Topics Topics
 	Asker  Ticket // zero unless the event is a request; a later step may reply to it
 
-	Records []Record // stored as one batch, unless they are many tombstones
+	Records []Record     // stored as one batch, unless they are many tombstones
+	In      *Transaction // nil unless the records are part of one
+	Ending  *log.Ending  // a marker, to store in place of records
 	Replies []Reply
-	Wake    time.Time // zero for no need
+	// Tasks are performed once all that was written so far is below the high
+	// watermark, however long that takes. If the records cannot be stored, they are not.
+	Tasks []any
+	Wake  time.Time // zero for no need
 }
 
 // Write adds a record.

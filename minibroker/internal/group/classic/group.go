@@ -199,6 +199,16 @@ func (g *Group) AdmitCommit(now time.Time, req *kmsg.OffsetCommitRequest) wire.C
 	return wire.None
 }
 
+// AdmitTransaction decides whether the sender may commit in a transaction. Unlike
+// AdmitCommit it does so between join and sync, and is no heartbeat.
+func (g *Group) AdmitTransaction(req *kmsg.OffsetCommitRequest) wire.Code {
+	if req.Generation < 0 && g.state == empty {
+		return wire.None
+	}
+	_, code := g.current(req.MemberID, req.InstanceID, req.Generation)
+	return code
+}
+
 // Deadline returns when Tick next has something to do, or zero.
 func (g *Group) Deadline() time.Time {
 	next := g.phaseEnds

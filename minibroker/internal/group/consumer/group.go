@@ -176,6 +176,14 @@ func (g *Group) AdmitCommit(_ time.Time, req *kmsg.OffsetCommitRequest) wire.Cod
 	return wire.None
 }
 
+// AdmitTransaction decides whether the sender may commit in a transaction, which
+// any version of the request allows.
+func (g *Group) AdmitTransaction(req *kmsg.OffsetCommitRequest) wire.Code {
+	modern := *req
+	modern.Version = commitHasMemberEpoch
+	return g.AdmitCommit(time.Time{}, &modern)
+}
+
 // AdmitFetch decides whether the sender may read the group's offsets.
 func (g *Group) AdmitFetch(memberID *string, epoch int32) wire.Code {
 	switch {

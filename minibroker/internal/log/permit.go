@@ -1,0 +1,68 @@
+package log
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/wire"
+)
+
+// A Permit lets a transactional batch into the log (KIP-890). The writer takes one,
+// has the coordinator confirm that the partition is in the transaction, and then
+// appends. A marker in between voids it: the batch would open a transaction that
+// nobody is going to end. The zero value permits only batches outside transactions.
+type Permit struct {
+	// Confirmed is set if the transaction is open here, so the coordinator need not be asked.
+	Confirmed bool
+
+	// The writer may set these.
+	FromZero    bool // a producer that is new to the partition must start at sequence 0
+	Unsequenced bool // the broker writes on the producer's behalf
+
+	issued   bool
+	markedAt int64
+}
+
+// ErrPermitLapsed calls for a new permit, and for asking the coordinator again.
+var ErrPermitLapsed = fmt.Errorf("%w: the batch is not part of an open transaction", wire.InvalidTxnState)
+
+// A newcomer is a producer that has asked for a permit, and has no batch here yet.
+type newcomer struct {
+	epoch    int16
+	sequence int32 // the lowest that it has asked for
+	at       int64
+}
+
+// Permit issues one for a batch that starts at sequence.
+func (l *Log) Permit(producerID int64, epoch int16, sequence int32, now time.Time) (Permit, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if p := l.producers.live(producerID, l.producerCutoff(now)); p != nil {
+		return Permit{Confirmed: p.isOpen() && p.Epoch == epoch, issued: true, markedAt: p.MarkedAt}, p.checkEpoch(epoch)
+	}
+	if n, known := l.newcomers[producerID]; !known || epoch > n.epoch || epoch == n.epoch && sequence < n.sequence {
+		l.newcomers[producerID] = newcomer{epoch, sequence, now.UnixMilli()}
+	}
+	return Permit{issued: true, markedAt: none}, nil
+}
+
+func (permit Permit) holdsFor(p *Producer) bool {
+	markedAt := int64(none)
+	if p != nil {
+		markedAt = p.MarkedAt
+	}
+	return permit.issued && permit.markedAt == markedAt && (p.isOpen() || !permit.Confirmed)
+}
+
+// checkFirstSequence keeps a newcomer's second batch from overtaking a first that
+// was refused while its coordinator was away.
+func (l *Log) checkFirstSequence(h *batch.Header, permit Permit) error {
+	switch n, known := l.newcomers[h.ProducerID]; {
+	case permit.FromZero && h.BaseSequence != 0:
+		return outOfOrder(h, 0)
+	case known && n.epoch == h.ProducerEpoch && h.BaseSequence > n.sequence:
+		return outOfOrder(h, n.sequence)
+	}
+	return nil
+}
