@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/minibroker/internal/controller"
+	"github.com/sluice/sluice/minibroker/internal/log"
 	"github.com/sluice/sluice/minibroker/internal/replica"
 	"github.com/sluice/sluice/minibroker/internal/settings"
 	. "github.com/sluice/sluice/minibroker/internal/testkit"
@@ -99,7 +100,7 @@ func TestAcksAllWaitsForAnInSyncReplicaUntilItsDeadline(t *testing.T) {
 		Must(t, err)
 		b := NewBatch("v")
 		encoded := b.Bytes(t)
-		write, err := leader.Append(encoded, b.Header, replica.AcksAll)
+		write, err := leader.Append(encoded, b.Header, log.Permit{}, replica.AcksAll)
 		Must(t, err)
 		Equal(t, "pending", write.Pending, true)
 		start := time.Now()

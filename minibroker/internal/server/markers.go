@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// A marker that fails is tried again when the metadata changes, or after this long.
-	markerBackoff = time.Second
+	// A marker that fails is tried again when the metadata changes, or after a pause that doubles.
+	firstMarkerPause, longestMarkerPause = 5 * time.Millisecond, time.Second
 	// markerTimeout bounds the wait for the replicas, after which a marker is written again.
 	markerTimeout = 30 * time.Second
 )
@@ -28,14 +28,14 @@ const (
 func (s *Server) writeMarkers(ctx context.Context, epoch int32, task any) func(*txn.Table, *machine.Step) {
 	m := task.(txn.Markers)
 	ending := log.Ending{ProducerID: m.Producer.ID, ProducerEpoch: m.Producer.Epoch, Marker: batch.Marker{Commit: m.Commit, CoordinatorEpoch: epoch}}
-	for left := m.Partitions; ctx.Err() == nil; {
+	for left, pause := m.Partitions, firstMarkerPause; ctx.Err() == nil; pause = min(2*pause, longestMarkerPause) {
 		changed := s.Controller.Changed()
 		if left = s.markAll(ctx, left, ending); len(left) == 0 {
 			return func(t *txn.Table, step *machine.Step) { t.Marked(step, m.ID) }
 		}
 		select {
 		case <-changed:
-		case <-time.After(markerBackoff):
+		case <-time.After(pause):
 		case <-ctx.Done():
 		}
 	}

@@ -258,14 +258,3 @@ func TestSequencesAreCheckedAndTheLastFiveBatchesRemembered(t *testing.T) {
 		Equal(t, "records", len(f.ReadAll("t")), 14)
 	})
 }
-
-func TestThereIsNoTransactionCoordinator(t *testing.T) {
-	withBroker(t, func(t *testing.T, f *fixture) {
-		old := f.Do(&kmsg.FindCoordinatorRequest{Version: 3, CoordinatorType: 1, CoordinatorKey: "tx"}).(*kmsg.FindCoordinatorResponse)
-		WantCode(t, old.ErrorCode, wire.CoordinatorNotAvailable)
-		batched := f.Do(&kmsg.FindCoordinatorRequest{Version: 6, CoordinatorType: 1, CoordinatorKeys: []string{"tx"}}).(*kmsg.FindCoordinatorResponse)
-		WantCode(t, batched.Coordinators[0].ErrorCode, wire.CoordinatorNotAvailable)
-		init := f.Do(&kmsg.InitProducerIDRequest{TransactionalID: new("tx")}).(*kmsg.InitProducerIDResponse)
-		WantCode(t, init.ErrorCode, wire.NotCoordinator)
-	})
-}
