@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/want"
+	"github.com/sluice/sluice/lab/internal/command"
 	"github.com/sluice/sluice/lab/internal/kafka/kafkatest"
 )
 
@@ -25,14 +26,7 @@ func TestMain(m *testing.M) {
 // A sluice is the path of the built command.
 type sluice string
 
-// build uses the root module, whose dependencies the command is released with.
-func build(t *testing.T) sluice {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "sluice")
-	out, err := exec.CommandContext(t.Context(), "go", "build", "-C", "../..", "-o", path, "./cmd/sluice").CombinedOutput()
-	want.That(t, err == nil, "go build: %v\n%s", err, out)
-	return sluice(path)
-}
+func build(t *testing.T) sluice { return sluice(command.Build(t)) }
 
 // A session is the command, and a broker for it.
 type session struct {
