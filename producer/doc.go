@@ -18,5 +18,5 @@
 // full, Send waits for room.
 //
 // To follow a record, read writer.go, accumulator.go, sender.go, then
-// sequencer.go.
+// sequencer.go. For a transaction, read transaction.go, txnstate.go, then enlist.go.
 package producer

@@ -101,9 +101,21 @@ func (e *Env) NewClient(cfg client.Config) *client.Client {
 // partition and then by offset.
 func (e *Env) Records(topic string) []client.Record {
 	e.t.Helper()
+	return e.read(topic, false)
+}
+
+// CommittedRecords is [Env.Records] for a consumer with ReadCommitted. A commit takes
+// a moment to reach its partitions after the producer has heard of it.
+func (e *Env) CommittedRecords(topic string) []client.Record {
+	e.t.Helper()
+	return e.read(topic, true)
+}
+
+func (e *Env) read(topic string, committed bool) []client.Record {
+	e.t.Helper()
 	var records []client.Record
 	e.must(func(ctx context.Context) (err error) {
-		records, err = readAll(ctx, e.Client, topic)
+		records, err = readAll(ctx, e.Client, topic, committed)
 		return err
 	})
 	return records
@@ -112,18 +124,28 @@ func (e *Env) Records(topic string) []client.Record {
 // Values returns the values of [Env.Records], as text.
 func (e *Env) Values(topic string) []string {
 	e.t.Helper()
+	return values(e.Records(topic))
+}
+
+// CommittedValues returns the values of [Env.CommittedRecords], as text.
+func (e *Env) CommittedValues(topic string) []string {
+	e.t.Helper()
+	return values(e.CommittedRecords(topic))
+}
+
+func values(records []client.Record) []string {
 	var values []string
-	for _, record := range e.Records(topic) {
+	for _, record := range records {
 		values = append(values, string(record.Value))
 	}
 	return values
 }
 
-func readAll(ctx context.Context, cl *client.Client, topic string) (records []client.Record, err error) {
+func readAll(ctx context.Context, cl *client.Client, topic string, committed bool) (records []client.Record, err error) {
 	if _, err = admin.New(cl).DescribeTopic(ctx, topic); err != nil {
 		return nil, err // reading would create it
 	}
-	c, err := consumer.New(cl, consumer.Config{Topics: []string{topic}, Start: client.Earliest(), StopAtEnd: true},
+	c, err := consumer.New(cl, consumer.Config{Topics: []string{topic}, Start: client.Earliest(), StopAtEnd: true, ReadCommitted: committed},
 		consumer.Decoding[[]byte, []byte]{})
 	if err != nil {
 		return nil, err
