@@ -121,6 +121,8 @@ func (o *copyOrder) check(reading consumer.Config, writing producer.Config) erro
 		return usagef("a copy starts at --from or --from-group, and not at auto.offset.reset")
 	case writing.Acks == producer.AcksNone:
 		return usagef("with acks=0 a copy cannot know what has arrived")
+	case writing.TransactionalID != "":
+		return usagef("a copy does not write in transactions")
 	case reading.Group != "" && reading.Group == o.fromGroup:
 		return usagef("--group would move the offsets of --from-group; give it another name")
 	}

@@ -38,8 +38,10 @@ func (a *app) targetFlags(cmd *cobra.Command) *target {
 
 // An outlet is a producer for one topic, with its client and its plugins.
 type outlet struct {
-	topic          string
-	maxRecordBytes int
+	topic              string
+	maxRecordBytes     int
+	transactional      bool
+	transactionTimeout time.Duration
 
 	client   *client.Client
 	kit      *toolkit
@@ -58,7 +60,11 @@ func (t *target) open(ctx context.Context) (*outlet, error) {
 		return nil, err
 	}
 	cfg.MaxRequestBytes = cmp.Or(cfg.MaxRequestBytes, max(1<<20, cfg.BatchBytes))
-	o := &outlet{topic: t.topic, maxRecordBytes: cfg.MaxRequestBytes, client: cl, kit: t.kit}
+	cfg.TransactionTimeout = cmp.Or(cfg.TransactionTimeout, time.Minute)
+	o := &outlet{
+		topic: t.topic, maxRecordBytes: cfg.MaxRequestBytes, client: cl, kit: t.kit,
+		transactional: cfg.TransactionalID != "", transactionTimeout: cfg.TransactionTimeout,
+	}
 	if err = t.kit.load(ctx, cl); err == nil {
 		_, pinned := t.partition.Get()
 		err = t.kit.equipProducer(&cfg, pinned)

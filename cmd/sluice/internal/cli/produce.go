@@ -31,7 +31,10 @@ func (a *app) produceCommand() *cobra.Command {
 
 Empty lines are skipped. A bad or refused line is reported with its number, and
 the others are still sent. The exit code is 0 only if every record was acknowledged,
-or dropped by a plugin.`
+or dropped by a plugin.
+
+With --transactional-id the whole input commits, or none of it. A bad or refused line,
+a signal, a read error or the transaction's timeout aborts it.`
 	cmd.Example = "  sluice produce -t logs -z zstd app.log\n  echo 'ada:signed in' | sluice produce -t visits -K :"
 	p.target = a.targetFlags(cmd)
 	p.formatFlags.register(cmd)
@@ -39,6 +42,7 @@ or dropped by a plugin.`
 	flags.VarP(&p.target.partition, "partition", "p", "write to this partition, whatever the key")
 	flags.VarP(&p.headers, "header", "H", "a header to add to every record; repeatable")
 	flags.BoolVar(&p.keepPartition, "keep-partition", false, "write each record to the partition that its JSON names")
+	p.target.conn.propertyFlag(cmd, "transactional-id", "", "transactional.id", "commit the whole input or none of it, in a transaction with this `ID`")
 	cmd.MarkFlagsMutuallyExclusive("partition", "keep-partition")
 	return cmd
 }
@@ -70,10 +74,10 @@ func (p *produce) run(ctx context.Context, paths []string) error {
 	for _, pair := range p.headers {
 		u.headers = append(u.headers, client.Header{Key: pair[0], Value: []byte(pair[1])})
 	}
-	for i := 0; i < len(inputs) && err == nil; i++ {
-		err = u.sendInput(ctx, inputs[i], i == len(inputs)-1)
+	if out.transactional {
+		return errors.Join(u.sendAtomically(ctx, inputs), out.close(ctx))
 	}
-	err = errors.Join(err, out.close(ctx))
+	err = errors.Join(u.sendInputs(ctx, inputs), out.close(ctx))
 	if failed := u.failed.Load(); failed > 0 {
 		err = errors.Join(err, fmt.Errorf("%d of %d records failed", failed, failed+u.settled.Load()))
 	}
@@ -86,6 +90,7 @@ type upload struct {
 	out     *outlet
 	format  format.Format
 	headers []client.Header
+	stake   *stake // nil outside a transaction
 
 	// missing remembers partitions that the topic lacks. The producer would wait
 	// for each to appear, once for every line.
@@ -97,14 +102,24 @@ type upload struct {
 	settled, failed atomic.Int64 // a record is settled by its acknowledgement, or by a plugin that drops it
 }
 
+func (u *upload) sendInputs(ctx context.Context, inputs []input) (err error) {
+	for i := 0; i < len(inputs) && err == nil; i++ {
+		err = u.sendInput(ctx, inputs[i], i == len(inputs)-1)
+	}
+	return err
+}
+
 // sendInput returns an error only if there is no point in going on.
 func (u *upload) sendInput(ctx context.Context, in input, last bool) error {
 	r := in.open(ctx)
 	defer r.stop()
 	limit := u.format.MaxLine(u.out.maxRecordBytes)
 	lines := format.NewScanner(r, limit)
-	sending := context.WithoutCancel(ctx) // a line that has been read is sent, signal or not
-	for {
+	sending := ctx
+	if u.stake == nil {
+		sending = context.WithoutCancel(ctx) // a line that has been read is sent, signal or not
+	}
+	for sending.Err() == nil {
 		line, err := lines.Next()
 		switch {
 		case err == nil:
@@ -121,6 +136,7 @@ func (u *upload) sendInput(ctx context.Context, in input, last bool) error {
 			return fmt.Errorf("%s: stopped after line %d: %w", in.name, lines.Number(), err)
 		}
 	}
+	return context.Cause(sending)
 }
 
 func (u *upload) sendLine(ctx context.Context, line []byte, name string, number int64) error {
@@ -141,6 +157,9 @@ func (u *upload) sendLine(ctx context.Context, line []byte, name string, number 
 		u.app.note("%s: line %d: a timestamp counts milliseconds, so %d is in 1970, and retention may soon delete the record", name, number, m.Time.UnixMilli())
 	}
 
+	if u.stake != nil {
+		u.stake.startClock()
+	}
 	err = u.out.send(ctx, m, func(_ context.Context, r client.Result) {
 		if r.Err != nil && !errors.Is(r.Err, interceptors.ErrDrop) {
 			u.fail(name, number, r.Err)
@@ -167,6 +186,11 @@ func looksLikeSeconds(t time.Time) bool {
 }
 
 func (u *upload) fail(name string, number int64, err error) {
+	err = fmt.Errorf("%s: line %d: %w", name, number, err)
+	if u.stake != nil {
+		u.stake.abort(err)
+		return
+	}
 	u.failed.Add(1)
-	u.app.note("%s: line %d: %v", name, number, err)
+	u.app.note("%v", err)
 }
