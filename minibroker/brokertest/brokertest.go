@@ -104,8 +104,8 @@ func (e *Env) Records(topic string) []client.Record {
 	return e.read(topic, false)
 }
 
-// CommittedRecords is [Env.Records] for a consumer with ReadCommitted. A commit takes
-// a moment to reach its partitions after the producer has heard of it.
+// CommittedRecords is [Env.Records] for a consumer with ReadCommitted. It has a
+// transaction once the commit has returned, unless a partition is holding that up.
 func (e *Env) CommittedRecords(topic string) []client.Record {
 	e.t.Helper()
 	return e.read(topic, true)

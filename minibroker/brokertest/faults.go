@@ -32,6 +32,20 @@ func (e *Env) MoveCoordinator(group string, to int32) {
 	e.check(e.Broker.MoveCoordinator(group, to))
 }
 
+// TransactionCoordinator is [minibroker.Broker.TransactionCoordinator].
+func (e *Env) TransactionCoordinator(id string) int32 {
+	e.t.Helper()
+	node, err := e.Broker.TransactionCoordinator(id)
+	e.check(err)
+	return node
+}
+
+// MoveTransactionCoordinator is [minibroker.Broker.MoveTransactionCoordinator].
+func (e *Env) MoveTransactionCoordinator(id string, to int32) {
+	e.t.Helper()
+	e.check(e.Broker.MoveTransactionCoordinator(id, to))
+}
+
 // Kill is [minibroker.Broker.Kill].
 func (e *Env) Kill(node int32) {
 	e.t.Helper()

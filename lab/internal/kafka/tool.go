@@ -31,12 +31,20 @@ func Program(ctx context.Context, stdin io.Reader, file string, args ...string) 
 	return runJava(ctx, stdin, file, args...)
 }
 
-func runJava(ctx context.Context, stdin io.Reader, main string, args ...string) (Output, error) {
+// Command is [Program], or with a class's name any of Kafka's own, for the caller to start.
+func Command(ctx context.Context, main string, args ...string) (*exec.Cmd, error) {
 	classPath, err := Newest.classPath(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return exec.CommandContext(ctx, "java", slices.Concat(briefJVM, []string{"-cp", classPath, main}, args)...), nil
+}
+
+func runJava(ctx context.Context, stdin io.Reader, main string, args ...string) (Output, error) {
+	cmd, err := Command(ctx, main, args...)
 	if err != nil {
 		return Output{}, err
 	}
-	cmd := exec.CommandContext(ctx, "java", slices.Concat(briefJVM, []string{"-cp", classPath, main}, args)...)
 	cmd.Stdin = stdin
 	return process.Capture(ctx, cmd)
 }

@@ -205,7 +205,9 @@ func wantNoLeftovers(t *testing.T, disk vfs.FS, l *Log) {
 	t.Helper()
 	names, err := disk.List(dir)
 	Must(t, err)
-	names = slices.DeleteFunc(names, func(name string) bool { return name[0] != '0' || strings.HasSuffix(name, startSuffix) })
+	names = slices.DeleteFunc(names, func(name string) bool {
+		return name[0] != '0' || strings.HasSuffix(name, startSuffix) || dir+"/"+name == l.snapshot
+	})
 	Equal(t, fmt.Sprint("files among ", names), len(names), 3*len(l.segments))
 }
 

@@ -10,9 +10,9 @@
 // when the topic's settings ask for that, one fsync for everything appended in
 // the meantime, and now and then writes a checkpoint.
 //
-// The batches are the only truth. Indexes, leader epochs and producer state
-// follow from them, and recovery rebuilds each through the code that Append
-// uses. There is no marker for a clean stop: a log that was closed has a
+// The batches are the only truth. Indexes, leader epochs, producer state and
+// transactions follow from them, and recovery rebuilds each through the code that
+// Append uses. There is no marker for a clean stop: a log that was closed has a
 // checkpoint at its end, and so nothing to scan.
 //
 // No byte of a segment ever changes. Retention deletes whole segments, and
@@ -20,4 +20,5 @@
 //
 // To follow a batch, read log.go, segment.go, flush.go, then recovery.go. To see
 // it go, read upkeep.go, retention.go, compaction.go, cleaning.go and truncate.go.
+// For transactions, read producers.go, permit.go and transactions.go.
 package log

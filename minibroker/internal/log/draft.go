@@ -120,7 +120,7 @@ func (l *Log) install(d *draft, next int64) (covered []*segment, err error) {
 	l.segments = slices.Replace(l.segments, first, end, d.segment)
 	l.removed()
 	// Emptying the old indexes in place would show through to a reader that has one open.
-	return covered, errors.Join(d.fs.Remove(d.offsets.file.Name()), d.fs.Remove(d.times.file.Name()),
+	return covered, errors.Join(d.fs.Remove(d.offsets.file.Name()), d.fs.Remove(d.times.file.Name()), d.fs.Remove(d.txnIndexName()),
 		createEmpty(d.fs, d.offsets.file, d.times.file))
 }
 

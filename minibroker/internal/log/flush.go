@@ -27,7 +27,8 @@ type durability struct {
 	mustFlush int64 // offsets below it count as stored only once synced
 	stored    int64 // see Progress
 
-	noted watermarks // what their file holds; guarded by the turn
+	noted    watermarks // what their file holds; guarded by the turn
+	snapshot string     // the latest one's name, if there is one; likewise
 
 	dirChanged      bool // a segment was created since the directory was synced
 	checkpointStale bool
@@ -104,6 +105,7 @@ type flushPlan struct {
 	files      []*vfs.Handle
 	syncDir    bool
 	checkpoint []byte // nil for none
+	snapshot   []byte // likewise
 }
 
 // doChores does what is due.
@@ -155,7 +157,7 @@ func (l *Log) doChoresInTurn() {
 	l.noteWatermarks()
 	l.onChange()
 	if err == nil && plan.checkpoint != nil {
-		l.saveCheckpoint(plan.checkpoint)
+		l.saveCheckpoint(plan)
 	}
 }
 
@@ -163,7 +165,7 @@ func (l *Log) doChoresInTurn() {
 // memory meanwhile, and recovery rebuilds any file that was left short.
 func (l *Log) writeIndexFiles() {
 	for _, s := range l.segments[l.indexedSegments:] {
-		if s.writeIndexes() != nil || s == l.active() {
+		if s.writeIndexes() != nil || l.writeAborts(s) != nil || s == l.active() {
 			return
 		}
 		s.offsets.recent, s.times.recent = nil, nil
@@ -182,7 +184,7 @@ func (l *Log) planFlush(withCheckpoint bool) (plan flushPlan, ok bool) {
 	if withCheckpoint {
 		l.writeIndexFiles()
 		l.expireProducers(time.Now())
-		plan.checkpoint, l.checkpointStale = l.encodeCheckpoint(), false
+		plan.checkpoint, plan.snapshot, l.checkpointStale = l.encodeCheckpoint(), l.encodeSnapshot(), false
 	}
 	return plan, l.failure == nil
 }
@@ -199,8 +201,12 @@ func (l *Log) sync(plan flushPlan) error {
 	return nil
 }
 
-func (l *Log) saveCheckpoint(checkpoint []byte) {
-	if err := vfs.Replace(l.shared.fs, path.Join(l.dir, checkpointName), checkpoint); err != nil {
+func (l *Log) saveCheckpoint(plan flushPlan) {
+	err := vfs.Replace(l.shared.fs, path.Join(l.dir, checkpointName), plan.checkpoint)
+	if err == nil {
+		err = l.saveSnapshot(plan.end, plan.snapshot)
+	}
+	if err != nil {
 		l.shared.logger.Warn("could not checkpoint a partition, so its next start may be slower", "error", err)
 		l.mu.Lock()
 		defer l.mu.Unlock()

@@ -29,6 +29,9 @@ func (l *Log) recover() error {
 	if err := r.survey(); err != nil {
 		return err
 	}
+	if r.known.segments == nil && r.snapshot != "" {
+		r.recallProducers()
+	}
 	for i, base := range r.bases {
 		err := r.load(base, i == len(r.bases)-1)
 		var torn *tornTail
@@ -58,6 +61,9 @@ func (r *recovery) survey() error {
 		}
 		if start, ok := parseSegmentName(name, startSuffix); ok {
 			r.start = start // the names are sorted, so the highest wins
+		}
+		if _, ok := parseSegmentName(name, snapshotSuffix); ok {
+			r.snapshot = path.Join(r.dir, name)
 		}
 	}
 	r.sparse = slices.Contains(names, sparseName)
@@ -263,6 +269,9 @@ func (r *recovery) finish() error {
 	r.stored, r.highWatermark = r.end(), min(max(r.noted.High, r.start), r.end())
 	r.txns.dropBefore(r.segments[0].Base)
 	r.txns.settle(r.highWatermark)
+	if err := r.renewTxnIndexes(); err != nil {
+		return err
+	}
 	if r.noted.High > r.end() {
 		// Other records will get those offsets, and must not pass for committed.
 		if err := r.syncWatermarks(); err != nil {
@@ -298,9 +307,11 @@ func (r *recovery) isLeftover(name string) bool {
 	suffix := path.Ext(name)
 	offset, ok := parseSegmentName(name, suffix)
 	switch suffix {
-	case logSuffix, indexSuffix, timeIndexSuffix:
+	case logSuffix, indexSuffix, timeIndexSuffix, txnIndexSuffix:
 		_, live := slices.BinarySearchFunc(r.segments, offset, func(s *segment, base int64) int { return cmp.Compare(s.Base, base) })
 		return ok && !live
+	case snapshotSuffix:
+		return ok && path.Join(r.dir, name) != r.snapshot
 	case startSuffix:
 		return ok && offset != r.start
 	}

@@ -31,6 +31,8 @@ type segment struct {
 	file    *vfs.Handle
 	offsets index
 	times   index
+
+	abortsWritten int // to its .txnindex
 }
 
 // An extent sums up a segment's batches. Checkpoints store it as it is here.
@@ -99,7 +101,8 @@ func (s *segment) close() {
 
 func (s *segment) remove(fsys vfs.FS) error {
 	s.close()
-	return errors.Join(fsys.Remove(s.file.Name()), fsys.Remove(s.offsets.file.Name()), fsys.Remove(s.times.file.Name()))
+	return errors.Join(fsys.Remove(s.file.Name()), fsys.Remove(s.offsets.file.Name()), fsys.Remove(s.times.file.Name()),
+		fsys.Remove(s.txnIndexName()))
 }
 
 // newest returns the time of the segment's latest record, or of its last write

@@ -145,6 +145,7 @@ func (l *Log) restartAt(offset int64) error {
 	var old []*segment
 	var oldStart int64
 	return l.rewrite(
+		l.dropSnapshot,
 		// With the start gone, recovery takes whatever segments are left for a torn tail.
 		func() error {
 			l.mu.Lock()
