@@ -9,7 +9,8 @@ import (
 )
 
 // Commit stores the position after every record that has been handed out, and
-// waits until it is stored. From a [Listener] it stores only what is finished.
+// waits until it is stored. From a [Listener], and while Run has several workers,
+// it stores only what is finished.
 //
 // Commits take effect in the order of the calls, and none moves a partition back
 // unless a seek came before it. If ctx ends first, the commit may still be made.
@@ -75,6 +76,8 @@ func (c *Consumer[K, V]) CommitWith(ctx context.Context, write func(context.Cont
 	switch {
 	case c.cfg.Store == nil || c.cfg.Commit.kind == beforeWork:
 		return fmt.Errorf("%w: CommitWith needs a Store, and a mode other than CommitBeforeWork", client.ErrConfig)
+	case c.parallel():
+		return fmt.Errorf("%w: CommitWith needs RunBatches, or a Run with one worker", client.ErrConfig)
 	case c.session.calledFrom(ctx) == fromCommit:
 		return commitError(errInCommit, false)
 	default:
@@ -83,12 +86,17 @@ func (c *Consumer[K, V]) CommitWith(ctx context.Context, write func(context.Cont
 	}
 }
 
+func (c *Consumer[K, V]) parallel() bool {
+	r := c.running.Load()
+	return r != nil && r.parallel
+}
+
 func (c *Consumer[K, V]) deliveredMarks(ctx context.Context) (_ []mark, lost bool, err error) {
 	if c.session == nil {
 		return nil, false, errNoGroup
 	}
 	c.session.start()
-	if c.session.calledFrom(ctx) == fromListener {
+	if c.session.calledFrom(ctx) == fromListener || c.parallel() {
 		marks, _ := c.session.holdings.marks(finished)
 		return marks, false, nil
 	}

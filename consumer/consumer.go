@@ -31,6 +31,7 @@ type Consumer[K, V any] struct {
 	scout   *group.Scout
 	session *session // nil without a Group
 	gate    gate
+	running atomic.Pointer[run]
 
 	subscribing sync.Mutex
 	byPattern   atomic.Bool
@@ -122,26 +123,33 @@ func (c *Consumer[K, V]) jumped(ctx context.Context, j fetch.Jump) {
 		"topic", j.Topic, "partition", j.Partition, "from", j.From, "to", j.To, "cause", j.Cause)
 }
 
-// Close ends any Poll, commits what is finished unless the mode is manual, leaves
+// Close ends any Poll or Run, commits what is finished unless the mode is manual, leaves
 // the group and closes the interceptors. It reports a failure of any of those, and
 // further calls return the same.
 //
 // It returns by ctx's deadline. A ctx that has already ended gets one second, so
-// that a signal's context can be passed on. Called from a listener or a commit
+// that a signal's context can be passed on. Started handlers get their Grace, or
+// half of the time if that is less. Called from a handler, a listener or a commit
 // callback, Close only begins all this, and returns nil.
 func (c *Consumer[K, V]) Close(ctx context.Context) error {
-	nested := c.session != nil && c.session.calledFrom(ctx) != fromApplication
+	nested := c.running.Load().handles(ctx) || c.session != nil && c.session.calledFrom(ctx) != fromApplication
 	if ctx.Err() != nil && !nested {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), hooks.Grace)
 		defer cancel()
 	}
 	c.closeOnce.Do(func() {
-		c.gate.shut(fetch.ErrClosed)
+		c.gate.fail(fetch.ErrClosed)
+		r := c.running.Load()
+		if r == nil {
+			c.gate.shut(fetch.ErrClosed)
+		} else {
+			r.halt(fetch.ErrClosed)
+		}
 		if nested {
 			ctx = context.WithoutCancel(ctx)
 		}
-		go c.shutDown(ctx)
+		go c.shutDown(ctx, r)
 	})
 	if nested {
 		return nil
@@ -154,9 +162,13 @@ func (c *Consumer[K, V]) Close(ctx context.Context) error {
 	}
 }
 
-func (c *Consumer[K, V]) shutDown(ctx context.Context) {
+func (c *Consumer[K, V]) shutDown(ctx context.Context, r *run) {
 	defer close(c.closed)
 	defer c.unlist()
+	if r != nil {
+		r.drain(ctx)
+		c.gate.shut(fetch.ErrClosed)
+	}
 	var err error
 	if c.session != nil {
 		err = c.session.close(ctx)

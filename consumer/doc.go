@@ -12,7 +12,11 @@
 // records: those that a handler or a loop's body is through with, or whose [Batch]
 // is done.
 //
+// [Consumer.Run] can handle records in parallel, retry them and write dead letters.
+// [Consumer.Status] says why a partition is not advancing.
+//
 // One goroutine at a time may poll. Any may seek, pause, commit or close.
 //
-// To follow a record, read poll.go. To follow a group, read session.go.
+// To follow a record, read poll.go. To follow a group, read session.go. To follow a
+// handler, read run.go, then serial.go for one worker or pool.go for more.
 package consumer

@@ -25,10 +25,11 @@ var (
 	ErrStalled = group.ErrStalled
 
 	// ErrLost reports a commit that came after its partition had been given up or
-	// rewound. The records since the last commit are going to be read again.
+	// rewound. The records since the last commit are going to be read again. It is also
+	// the cause of a handler's context that ended with its partition.
 	ErrLost = errors.New("the partition was lost before its records were committed")
 
-	// ErrPolling reports a Poll or an All while another is under way, or from a
+	// ErrPolling reports a Poll, an All or a Run while another is under way, or from a
 	// [Listener].
 	ErrPolling = errors.New("the consumer is already being polled")
 )
@@ -59,7 +60,7 @@ func (e *GroupError) Unwrap() error { return e.Err }
 
 // A ReadError reports a partition that cannot go on: a record does not
 // deserialize, an interceptor refuses it, a batch is damaged, the position is
-// not in the log, or the broker refuses to serve it.
+// not in the log, the broker refuses to serve it, or Run has given up on a record.
 //
 // The consumer stays usable, and its other partitions go on. This one stays at
 // Offset and is tried again after a pause, so the error comes back until its

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/wake"
 )
@@ -21,6 +22,8 @@ type gate struct {
 	busy      atomic.Bool // the application's code has run since the poller last entered
 	interrupt wake.Signal // reaches a poller that is waiting for records
 	changed   wake.Broadcast
+	phase     atomic.Uint32   // counts probes
+	calls     [2]atomic.Int32 // of a pool's handlers, by the phase in which they began
 
 	mu        sync.Mutex
 	inside    bool
@@ -29,6 +32,12 @@ type gate struct {
 	complaint error // for the next poll; a second one before then is only logged
 	failure   error // for every poll from now on
 	closing   bool
+	excused   bool // the poller is waiting on the consumer's own account
+	stalled   bool
+
+	pooled    bool
+	handover  handover // the latest
+	consented uint64   // to the one with this serial
 }
 
 // update changes the gate, and has everyone look at it again.
@@ -92,10 +101,10 @@ func (g *gate) leave() {
 }
 
 // take keeps the application out, once it has left. Whether or not ctx ends first,
-// give must follow.
-func (g *gate) take(ctx context.Context) error {
-	g.update(func() { g.wanted = true })
-	return g.await(ctx, func() bool { return !g.inside || g.closing })
+// give must follow. A pool stops only for the partitions that are leaving, if any are named.
+func (g *gate) take(ctx context.Context, leaving ...client.TopicPartition) error {
+	g.update(func() { g.wanted, g.handover = true, handover{g.handover.serial + 1, leaving, len(leaving) == 0} })
+	return g.await(ctx, func() bool { return !g.inside && !g.awaitsConsent() || g.closing })
 }
 
 func (g *gate) give() { g.update(func() { g.wanted = false }) }
@@ -105,7 +114,34 @@ func (g *gate) give() { g.update(func() { g.wanted = false }) }
 func (g *gate) contention() (wanted, blocked bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.wanted, g.wanted && g.inside && g.busy.Load()
+	return g.wanted, g.wanted && (g.inside && g.busy.Load() || g.awaitsConsent() && g.calls[0].Load()+g.calls[1].Load() > 0)
+}
+
+// pressing reports that a poller which is inside should not linger.
+func (g *gate) pressing() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.wanted && g.inside || g.failure != nil
+}
+
+// excuse stands in for the poller's signs of life, until resume is called.
+func (g *gate) excuse() (resume func()) {
+	set := func(excused bool) {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if g.excused = excused; g.probed {
+			g.probed = false
+			g.changed.Notify()
+		}
+	}
+	set(true)
+	return func() { set(false) }
+}
+
+func (g *gate) condition() (stalled bool, failure error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.stalled, g.failure
 }
 
 // report returns what a poll would fail with. Waiting for partitions is as good a
@@ -168,10 +204,15 @@ func (g *gate) await(ctx context.Context, done func() bool) error {
 // watch tells when the application has not polled for a whole interval, a tenth
 // late at most, and when it is back. It asks for a sign of life now and then, so
 // that polling need not read the clock.
-func (g *gate) watch(ctx context.Context, interval time.Duration, setStalled func(bool)) {
-	answered := func() bool { return !g.probed }
+func (g *gate) watch(ctx context.Context, interval time.Duration, tell func(bool)) {
+	answered := func() bool { return !g.probed && g.calls[(g.phase.Load()-1)%2].Load() == 0 }
+	setStalled := func(stalled bool) {
+		g.update(func() { g.stalled = stalled })
+		tell(stalled)
+	}
 	for cluster.Sleep(ctx, interval/10) {
-		g.update(func() { g.probed = true })
+		g.phase.Add(1)
+		g.update(func() { g.probed = !g.excused })
 		patience, cancel := context.WithTimeout(ctx, interval)
 		err := g.await(patience, answered)
 		if cancel(); err != nil && ctx.Err() == nil {

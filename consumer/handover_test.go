@@ -47,7 +47,7 @@ func TestPollFromTheListenerIsRefused(t *testing.T) {
 			ctx, cancel := context.WithTimeout(ctx, time.Second)
 			defer cancel()
 			_, err := c.Poll(ctx)
-			errs = append(errs, err, c.Run(ctx, consumer.RunOptions{}, nil))
+			errs = append(errs, err, c.Run(ctx, consumer.RunOptions{}, func(context.Context, *received) error { return nil }))
 			return nil
 		}}))
 		r.assignment(c)

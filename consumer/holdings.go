@@ -37,6 +37,9 @@ type holdings struct {
 	// committed. If it moves while a batch is out, that batch cannot be committed.
 	forfeits atomic.Uint64
 
+	// terse is set once a broker has had no room for what is finished beyond a gap.
+	terse atomic.Bool
+
 	mu      sync.Mutex
 	target  group.Target
 	held    map[client.TopicPartition]*holding // nil for one that must be loaded again
@@ -223,6 +226,12 @@ func (h *holdings) claimed() []client.TopicPartition {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.SortedFunc(slices.Values(append(h.surplus(), h.target.Partitions...)), client.TopicPartition.Compare)
+}
+
+func (h *holdings) currentTenure() context.Context {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.tenure
 }
 
 func (h *holdings) check(condition func(*holdings) bool) bool {

@@ -105,6 +105,8 @@ func (k *kafkaStore) commit(ctx context.Context, send courier, next draft) error
 			return nil
 		case errors.Is(err, wire.UnknownMemberID) && k.solo.Load():
 			return fmt.Errorf("the group has members, so only they may commit: %w", err)
+		case errors.Is(err, wire.OffsetMetadataTooLarge) && !k.holdings.terse.Swap(true):
+			k.cluster.Logger.WarnContext(ctx, "Kafka consumer's commits leave out what is finished beyond a gap", "group", k.cfg.Group, "error", err)
 		case !k.passing(err) || errors.Is(err, wire.UnknownTopicOrPartition) || time.Now().After(giveUp):
 			return err
 		case !cluster.Sleep(ctx, k.cluster.Backoff.After(failures)):

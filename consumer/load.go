@@ -28,7 +28,8 @@ func (l *loading) committed() int64 {
 
 func (l *loading) resumeFrom(c Checkpoint) {
 	// Sluice's fields are carried on. Another client's metadata spoke of its commit.
-	l.stored.Metadata = offsets.ParseEnvelope(c.Metadata).String()
+	envelope := offsets.ParseEnvelope(c.Metadata)
+	l.stored.Metadata, l.origin.Done = envelope.String(), envelope.Beyond(c.Next)
 	if c.Next >= 0 {
 		l.origin.At, l.origin.Epoch, l.origin.TopicID, l.found = client.AtOffset(c.Next), c.LeaderEpoch, c.TopicID, true
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/consumer/internal/fetch"
 	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/internal/offsets"
 )
 
 // restateAfter is how old a commit gets before it is made again unchanged. Kafka
@@ -21,7 +22,8 @@ type mark struct {
 	holding *holding
 	topicID cluster.TopicID
 	stretch uint64
-	fences  bool // it has records out, whose work must not be stored unchecked
+	done    offsets.Done // finished beyond it
+	fences  bool         // it has records out, whose work must not be stored unchecked
 }
 
 // behind orders marks: a seek may go back, and nothing else may.
@@ -42,18 +44,18 @@ func (h *holdings) marks(upTo extent) (marks []mark, forfeits uint64) {
 	defer h.mu.Unlock()
 	for tp, p := range h.fetcher.Progress() {
 		if held := h.held[tp]; held != nil {
-			marks = append(marks, mark{tp, upTo(p), held, p.TopicID, p.Stretch, upTo(p) != p.Finished})
+			marks = append(marks, mark{tp, upTo(p), held, p.TopicID, p.Stretch, p.Done, upTo(p) != p.Finished})
 		}
 	}
 	return marks, h.forfeits.Load()
 }
 
 // chosen turns offsets into marks, or refuses them all.
-func (h *holdings) chosen(offsets map[client.TopicPartition]int64) (marks []mark, err error) {
+func (h *holdings) chosen(next map[client.TopicPartition]int64) (marks []mark, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	progress := h.fetcher.Progress()
-	for tp, offset := range offsets {
+	for tp, offset := range next {
 		held := h.held[tp]
 		p, located := progress[tp]
 		switch {
@@ -64,9 +66,9 @@ func (h *holdings) chosen(offsets map[client.TopicPartition]int64) (marks []mark
 		case offset < p.Start && offset < held.committed:
 			continue // it is left over from before the last seek or rebalance
 		case offset == p.Delivered.Offset:
-			marks = append(marks, mark{tp, p.Delivered, held, p.TopicID, p.Stretch, false})
+			marks = append(marks, mark{tp, p.Delivered, held, p.TopicID, p.Stretch, p.Done, false})
 		default:
-			marks = append(marks, mark{tp, fetch.Place{Offset: offset, Epoch: cluster.NoEpoch}, held, p.TopicID, p.Stretch, false})
+			marks = append(marks, mark{tp, fetch.Place{Offset: offset, Epoch: cluster.NoEpoch}, held, p.TopicID, p.Stretch, p.Done, false})
 		}
 	}
 	return marks, nil
@@ -80,7 +82,7 @@ func (h *holdings) due(marks []mark) ([]mark, []Checkpoint) {
 	furthest := make(map[client.TopicPartition]mark)
 	for _, m := range marks {
 		held := m.holding
-		news := m.Offset != held.stored.Next || m.fences || time.Since(held.at) > restateAfter || held.unsure && m.stretch > held.stretch
+		news := m.Offset != held.stored.Next || h.metadata(m) != held.stored.Metadata || m.fences || time.Since(held.at) > restateAfter || held.unsure && m.stretch > held.stretch
 		switch rival, contested := furthest[m.TopicPartition]; {
 		case h.held[m.TopicPartition] != held, m.behind(held.stretch, held.committed):
 		case contested && m.behind(rival.stretch, rival.Offset):
@@ -101,9 +103,18 @@ func (h *holdings) due(marks []mark) ([]mark, []Checkpoint) {
 	for i, m := range due {
 		c := m.holding.stored
 		c.Previous, c.Next, c.LeaderEpoch, c.TopicID = c.Next, m.Offset, m.Epoch, m.topicID
+		c.Metadata = h.metadata(m)
 		checkpoints[i], m.holding.unsure = c, true
 	}
 	return due, checkpoints
+}
+
+// metadata carries the stored envelope on, with the mark's gaps in place of the last one's.
+func (h *holdings) metadata(m mark) string {
+	if h.terse.Load() {
+		m.done = offsets.Done{}
+	}
+	return offsets.ParseEnvelope(m.holding.stored.Metadata).At(m.Offset, m.done).String()
 }
 
 // record notes that a mark's checkpoint is stored.

@@ -152,20 +152,28 @@ func (c *Consumer[K, V]) await(ctx context.Context, batchEnded bool) (err error)
 		}
 	}
 	c.gate.leave()
-	return c.explain(ctx, publicError(err))
+	return c.explain(ctx, c.noted(publicError(err)))
 }
 
 // take reads what can be had without waiting, and counts it for the commit mode.
 func (c *Consumer[K, V]) take(ctx context.Context, out []client.Received[K, V]) (int, error) {
+	c.beginTaking()
+	return c.taken(ctx, c.fill(ctx, out))
+}
+
+func (c *Consumer[K, V]) beginTaking() {
 	if c.session == nil {
-		return c.fill(ctx, out), nil
+		return
 	}
 	if forfeits := c.session.holdings.forfeits.Load(); forfeits != c.forfeits.Load() && !c.gathering.Load() {
 		c.forfeits.Store(forfeits)
 	}
 	c.gate.occupy()
-	n := c.fill(ctx, out)
+}
+
+func (c *Consumer[K, V]) taken(ctx context.Context, n int) (int, error) {
 	switch kind := c.cfg.Commit.kind; {
+	case c.session == nil:
 	case kind == eachBatch || kind == everyRecords:
 		c.uncommitted += n
 	case kind == manually && n > 0 && !c.gathering.Load():
@@ -201,8 +209,7 @@ func (c *Consumer[K, V]) fill(ctx context.Context, out []client.Received[K, V]) 
 func (c *Consumer[K, V]) decodeChunk(ctx context.Context, out []client.Received[K, V]) (n int) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			c.cluster.Logger.Error("Kafka consumer's deserializer or interceptor panicked", "panic", cause, "stack", string(debug.Stack()))
-			c.reader.Reject(&out[n].Raw, fmt.Errorf("panic while decoding: %v", cause))
+			c.reader.Reject(&out[n].Raw, c.decodePanic(cause))
 		}
 	}()
 	for n < len(out) && c.reader.Next(&out[n].Raw) {
@@ -215,6 +222,11 @@ func (c *Consumer[K, V]) decodeChunk(ctx context.Context, out []client.Received[
 		}
 	}
 	return n
+}
+
+func (c *Consumer[K, V]) decodePanic(cause any) error {
+	c.cluster.Logger.Error("Kafka consumer's deserializer or interceptor panicked", "panic", cause, "stack", string(debug.Stack()))
+	return fmt.Errorf("panic while decoding: %v", cause)
 }
 
 // Skip moves a partition past what a [ReadError] reported: one record, one

@@ -85,8 +85,12 @@ func (s *session) listen(ctx context.Context, change Rebalance) error {
 func (s *session) revoke(c chores) (refusal, failure error) {
 	// Assign is the application's own doing, and it may well have a batch out.
 	if !s.solo.Load() {
+		leaving := c.revoke
+		if s.cfg.OnRebalance != nil {
+			leaving = nil // a listener runs only while no record at all is out
+		}
 		defer s.gate.give()
-		if s.gate.take(c.tenure) != nil {
+		if s.gate.take(c.tenure, leaving...) != nil {
 			return nil, nil // they were lost meanwhile, which is the next chore
 		}
 	}

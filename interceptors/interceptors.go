@@ -48,13 +48,13 @@ type Consumer[K, V any] struct {
 	// that fails to deserialize does.
 	OnConsume func(context.Context, *client.Received[K, V]) error
 
-	// OnPoll runs when Poll begins, and done with what it returns. All and Run do not
-	// call it.
+	// OnPoll runs when Poll begins, or RunBatches begins to gather a batch, and done with
+	// what that returns. All and Run do not call it.
 	OnPoll func(context.Context) (done func([]client.Received[K, V], error))
 
 	// OnProcess runs before Run's handler, which gets the context that it returns, or
-	// before the body of a loop over All. done gets the handler's error. Poll does not
-	// call it.
+	// before the body of a loop over All. done gets the handler's error. With several
+	// workers it runs concurrently. Poll and RunBatches do not call it.
 	OnProcess func(context.Context, *client.Received[K, V]) (_ context.Context, done func(error))
 
 	// OnCommitting runs before offsets are stored, and done with how that went. Its

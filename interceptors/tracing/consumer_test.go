@@ -79,11 +79,8 @@ func TestHandlersFailuresAreClassified(t *testing.T) {
 			want.Equal(r, outcome(spans[len(spans)-1]), "Error "+class)
 			want.Equal(r, r.total("messaging.process.duration", "error.type="+class), 1)
 		}
-		defer func() {
-			want.Equal(r, recover(), any("bug"))
-			want.Equal(r, outcome(r.ended("process orders", 10)[9]), "Error panic")
-		}()
-		_ = c.Run(r.Context(), consumer.RunOptions{}, func(context.Context, *received) error { panic("bug") })
+		want.Error(r, c.Run(r.Context(), consumer.RunOptions{}, func(context.Context, *received) error { panic("bug") }), nil, "bug")
+		want.Equal(r, outcome(r.ended("process orders", 10)[9]), "Error panic")
 	})
 }
 

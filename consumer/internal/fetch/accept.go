@@ -25,12 +25,13 @@ type response struct {
 // A chunk is one partition's share of a response: whole batches, whose checksums
 // are right.
 type chunk struct {
-	response *response
-	cursor   *cursor // the reader takes only its TopicPartition without the lock
+	response *response // nil once the chunk has been copied out of it
+	cursor   *cursor   // the reader takes only its TopicPartition without the lock
 	run      *run
 	batches  []byte
 	count    int // of records, at most
 	aborts   batch.AbortFilter
+	bookmark bookmark // if it was parked in the middle of a batch
 }
 
 // An answer is what a response says about one partition.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/internal/offsets"
 )
 
 // Assign replaces what is read with some whole topics and some single
@@ -62,7 +63,7 @@ func StartOf(start client.Position, isNew bool) client.Position {
 func (f *Fetcher) add(tp client.TopicPartition, start client.Position) {
 	if f.cursors[tp] == nil {
 		c := newCursor(tp, f.cluster.Watch(tp.Topic), start)
-		c.paused = f.pausedAll != f.paused[tp]
+		c.paused.Store(f.pausedAll != f.paused[tp])
 		f.cursors[tp], f.ordered = c, append(f.ordered, c)
 	}
 }
@@ -73,6 +74,8 @@ func (f *Fetcher) drop(unwanted func(*cursor) bool) {
 			return false
 		}
 		c.run.next.Store(ended)
+		c.removed.Store(true)
+		c.stretch.void.Store(true)
 		c.fault, c.jump = nil, nil
 		c.topic.Release()
 		delete(f.cursors, c.TopicPartition)
@@ -84,9 +87,11 @@ func (f *Fetcher) sort() {
 	slices.SortFunc(f.ordered, func(a, b *cursor) int { return a.Compare(b.TopicPartition) })
 }
 
-// changed also wakes the reader, which is the one to drop void chunks.
+// changed also wakes the reader, which is the one to drop void chunks, and whoever
+// has records in a ledger.
 func (f *Fetcher) changed() {
 	f.replan.Raise()
+	f.opts.Interrupt.Raise()
 	f.arrival.Raise()
 }
 
@@ -103,7 +108,7 @@ func (f *Fetcher) follow() {
 				return c.Topic == name && int(c.Partition) >= count && int(c.Partition) < topic.known
 			})
 			topic.known = count
-			f.arrival.Raise() // the rest may be at their ends
+			f.changed() // the rest may be at their ends
 		}
 		added = added || count > topic.known
 		start := StartOf(f.opts.Start, topic.isNew || topic.known > 0)
@@ -202,6 +207,11 @@ func (f *Fetcher) Skip(fault *Fault) {
 	switch {
 	case c == nil:
 		return
+	case fault.Record != nil && c.run.next.Load() < fault.Offset:
+		// Records before it, which were handled in parallel with it, have yet to be finished.
+		if s := c.stretch; s.reported != nil && s.reported.Offset == fault.Offset {
+			s.setDone(s.finished().With(offsets.Done{Spans: []offsets.Span{{From: fault.Offset, To: fault.Next}}, Epoch: s.recalledIn}))
+		}
 	case fault.Record != nil:
 		// The run goes on, so that a topic full of bad records is fetched only once.
 		if c.run.next.CompareAndSwap(fault.Offset, fault.Next) {
@@ -249,8 +259,7 @@ func (f *Fetcher) SetPaused(paused bool, partitions []client.TopicPartition) {
 }
 
 func (c *cursor) setPaused(paused bool) {
-	if paused && !c.paused {
+	if was := c.paused.Swap(paused); paused && !was {
 		c.rewind()
 	}
-	c.paused = paused
 }

@@ -24,6 +24,7 @@ type run struct {
 	stretch *stretch
 	next    atomic.Int64 // the offset to hand out next
 	epoch   atomic.Int32 // the leader epoch of the batch last handed out
+	copies  int          // chunks that were parked and are not read yet; guarded by the fetcher's lock
 }
 
 func (r *run) over() bool { return r.next.Load() == ended }
@@ -52,7 +53,8 @@ type cursor struct {
 	replica      int32 // the leader's choice of a nearer one (KIP-392)
 	replicaUntil time.Time
 
-	paused bool
+	paused, removed atomic.Bool // ledgers read these without the lock
+
 	fresh  bool    // no broker has answered for it since it last stood still
 	flight *flight // the latest that asked for this run
 	served uint64  // the number of the last response that had records for it

@@ -11,5 +11,6 @@
 // with everyone else is a run, whose position moves by compare-and-swap.
 //
 // To follow a record, read cursor.go, plan.go, flight.go, accept.go, then
-// reader.go. progress.go keeps what commits need to know.
+// reader.go. progress.go keeps what commits need to know. For records that are
+// handled in parallel, read ledger.go and hold.go.
 package fetch

@@ -83,7 +83,7 @@ func (f *Fetcher) consider(p *plan, c *cursor) {
 	}
 
 	switch {
-	case c.fault != nil, c.paused && c.offset != unknown:
+	case c.fault != nil, c.paused.Load() && c.offset != unknown, c.sated():
 	case p.now.Before(c.retryAt):
 		p.wakeAt(c.retryAt)
 	case c.leadership.Leader == cluster.NoNode:
@@ -169,4 +169,9 @@ func (f *Fetcher) refused(c *cursor, err error, pauses retryTimes) {
 // retryTimes says when to try again after a number of failures in a row.
 type retryTimes map[int]time.Time
 
-func (c *cursor) succeeded() { c.failures, c.trouble, c.missingSince = 0, nil, time.Time{} }
+func (c *cursor) succeeded() {
+	c.failures, c.trouble, c.missingSince = 0, nil, time.Time{}
+	if fault := c.stretch.reported; fault != nil && fault.Next == unknown && fault.Record == nil {
+		c.stretch.reported = nil // it was the broker's refusal
+	}
+}

@@ -2,10 +2,12 @@ package fetch
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/internal/offsets"
 )
 
 // A stretch is all the reading of a partition between two seeks, which may take
@@ -17,15 +19,26 @@ import (
 type stretch struct {
 	cursor *cursor
 	number uint64
-	start  int64 // guarded by the fetcher's lock
+
+	// Guarded by the fetcher's lock.
+	start      int64
+	reported   *Fault // the last that the application heard of
+	recalledIn int32  // the leader epoch that reading had come to at the last Recall
 
 	out      atomic.Int64 // the first offset that the application has not finished, or unknown
 	outEpoch atomic.Int32 // of the batch before it
+	ledger   Ledger
+
+	done atomic.Pointer[offsets.Done] // finished by an earlier reader, and so passed over
+	held atomic.Bool
+	void atomic.Bool
 }
 
 func (c *cursor) newStretch(start int64) {
 	s := &stretch{cursor: c, start: start}
+	s.ledger.stretch = s
 	if s.out.Store(unknown); c.stretch != nil {
+		c.stretch.void.Store(true)
 		s.number = c.stretch.number + 1
 	}
 	c.stretch = s
@@ -44,6 +57,7 @@ type Progress struct {
 	Start   int64  // where the last seek led
 
 	Delivered, Finished Place
+	Done                offsets.Done // what is finished beyond that
 }
 
 // Progress describes the partitions whose positions are known.
@@ -69,6 +83,9 @@ func (c *cursor) progress(position int64) Progress {
 			p.Finished = Place{out, epoch}
 		}
 	}
+	p.Done = s.finished()
+	s.ledger.holdBack(&p)
+	p.Done = p.Done.From(p.Finished.Offset)
 	return p
 }
 
@@ -90,6 +107,12 @@ func (r *Reader) Finish() {
 		s.out.Store(unknown)
 	}
 	r.lent = r.lent[:0]
+}
+
+// Intact reports that no seek, pause or removal has overtaken what has been
+// delivered and not finished.
+func (r *Reader) Intact() bool {
+	return !slices.ContainsFunc(r.lent, func(s *stretch) bool { return s.void.Load() || s.cursor.paused.Load() })
 }
 
 // Unread takes back what has been delivered and not finished, to be delivered again.
@@ -117,13 +140,14 @@ func (r *Reader) UnreadLast() int64 {
 	return r.lastOffset()
 }
 
-// An Origin is where a partition is taken up. Epoch and TopicID go with an exact
-// offset, and let it be checked against the log.
+// An Origin is where a partition is taken up. The other fields go with an exact offset:
+// Epoch and TopicID let it be checked against the log, and Done is passed over.
 type Origin struct {
 	client.TopicPartition
 	At      client.Position
 	Epoch   int32
 	TopicID cluster.TopicID
+	Done    offsets.Done
 }
 
 // Add begins reading some more partitions.
@@ -138,6 +162,7 @@ func (f *Fetcher) Add(origins []Origin) error {
 		if c := f.cursors[o.TopicPartition]; c.offset != unknown {
 			c.begin(c.offset, o.Epoch)
 			c.topicID, c.checked = o.TopicID, cluster.NoEpoch
+			c.stretch.setDone(o.Done)
 		}
 	}
 	f.sort()

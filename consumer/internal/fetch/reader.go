@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/internal/offsets"
 )
 
 // A Reader hands out what a Fetcher has fetched. One goroutine at a time may use
@@ -21,10 +22,14 @@ import (
 type Reader struct {
 	fetcher *Fetcher
 	chunk   *chunk
-	from    int64      // the run's position, as last seen or set
-	lent    []*stretch // that have records out
-	screen  *screen    // nil without interceptors that take many records at a time
+	from    int64         // the run's position, as last seen or set
+	lent    []*stretch    // that have records out
+	screen  *screen       // nil without interceptors that take many records at a time
+	done    *offsets.Done // the stretch's, as of Advance
 	unpacker
+
+	parked      map[*stretch][]*chunk
+	parkedBytes int
 
 	// A record or batch that could not be read. Its chunk is kept, in case the
 	// caller skips it.
@@ -34,7 +39,7 @@ type Reader struct {
 
 // NewReader returns the fetcher's one reader.
 func (f *Fetcher) NewReader() *Reader {
-	r := &Reader{fetcher: f, unpacker: unpacker{
+	r := &Reader{fetcher: f, parked: make(map[*stretch][]*chunk), unpacker: unpacker{
 		opts: &f.opts, buffers: &f.buffers, codecs: batch.NewCodecs(f.opts.MaxBatchBytes),
 	}}
 	if len(f.opts.Screens) > 0 {
@@ -86,6 +91,26 @@ func (r *Reader) Await(ctx context.Context) error {
 	}
 }
 
+// AwaitMore is Await for more records to go with those that are out. It reports
+// io.EOF instead of any news, which it leaves to Await, and when those records have
+// used up their share of memory.
+func (r *Reader) AwaitMore(ctx context.Context) error {
+	f := r.fetcher
+	for !r.Advance() {
+		if !r.screening() && (r.rejected != nil || r.full() || f.hasNews()) {
+			return io.EOF
+		}
+		select {
+		case <-f.arrival:
+		case <-f.opts.Interrupt:
+			return ErrInterrupted
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
 // Buffered returns how many records could be read without waiting, at most.
 func (r *Reader) Buffered(limit int) int {
 	if s := r.screen; s != nil {
@@ -114,20 +139,28 @@ func (r *Reader) Advance() bool {
 			}
 			r.open(r.chunk)
 		}
-		if r.from = r.chunk.run.next.Load(); r.from != ended {
-			r.next = r.from
+		run := r.chunk.run
+		switch r.from = run.next.Load(); {
+		case r.from == ended:
+			r.release()
+		case run.stretch.held.Load() && !r.hasWindow():
+			r.park()
+		default:
+			r.next, r.done = r.from, run.stretch.done.Load()
 			return r.screen == nil || r.screened()
 		}
-		r.release()
 	}
 }
 
-// Next reads the chunk's next record, if it has one.
+// Next reads the chunk's next record that is not finished already, if it has one.
 func (r *Reader) Next(record *client.Record) bool {
 	if r.screen != nil {
 		return r.nextScreened(record)
 	}
 	ok, err := r.unpack(record)
+	for ok && r.done != nil && r.alreadyDone(r.offset(), r.epoch) {
+		ok, err = r.unpack(record)
+	}
 	if err != nil {
 		r.reject(r.header.NextOffset(), nil, err)
 	}
@@ -140,6 +173,9 @@ func (r *Reader) Reject(record *client.Record, cause error) {
 	r.next = r.lastOffset() // an interceptor may have changed the record's
 	r.reject(next, &clone, cause)
 }
+
+// Dismiss has a rejected record read again, without Await reporting it first.
+func (r *Reader) Dismiss() { r.reported = true }
 
 func (r *Reader) reject(next int64, record *client.Record, cause error) {
 	tp := r.chunk.cursor.TopicPartition
@@ -186,7 +222,7 @@ func (r *Reader) settleRejected() {
 // release is done with the chunk. Its records may still be with the caller, so
 // their memory is not reused before the next Await.
 func (r *Reader) release() {
-	f, resp := r.fetcher, r.chunk.response
+	f, c := r.fetcher, r.chunk
 	r.chunk = nil
 	if r.close(); r.screen != nil {
 		r.dropWindow()
@@ -194,11 +230,20 @@ func (r *Reader) release() {
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if c.response != nil {
+		r.leave(c.response)
+	} else if c.run.copies--; c.run.copies == 0 {
+		f.replan.Raise()
+	}
+}
+
+// leave needs the fetcher's lock.
+func (r *Reader) leave(resp *response) {
 	if resp.chunks--; resp.chunks == 0 {
 		resp.source.responses--
 		resp.source.held -= cap(resp.buffer.B)
 		r.spend(resp.buffer)
-		f.replan.Raise()
+		r.fetcher.replan.Raise()
 	}
 }
 
@@ -213,9 +258,16 @@ func (f *Fetcher) takeChunk() *chunk {
 	return first
 }
 
-// hasNews holds a fault back until the records before it have been handed out.
+// hasNews holds a fault back until the records before it have been handed out, and
+// have left the ledger: a reset would make them void.
 func (c *cursor) hasNews() bool {
-	return c.jump != nil && c.jump.To != unknown || c.fault != nil && c.drained()
+	return c.jump != nil && c.jump.To != unknown || c.fault != nil && c.drained() && c.stretch.ledger.open() == 0
+}
+
+func (f *Fetcher) hasNews() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.ContainsFunc(f.noticed, (*cursor).hasNews) || f.opts.StopAtEnd && f.atEnd()
 }
 
 // takeNotice returns the next thing to report, if there is one.

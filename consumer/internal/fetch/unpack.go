@@ -43,7 +43,9 @@ type unpacker struct {
 	keys     map[string]string // header keys repeat, so they are made once
 }
 
-func (u *unpacker) open(c *chunk) { u.source, u.left = c, 0 }
+func (u *unpacker) open(c *chunk) {
+	u.source, u.header, u.records, u.left, u.delta = c, c.bookmark.header, c.bookmark.records, c.bookmark.left, c.bookmark.delta
+}
 
 func (u *unpacker) close() {
 	u.spend(u.plain)

@@ -1,0 +1,160 @@
+package consumer
+
+import (
+	"errors"
+	"time"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/internal/setting"
+	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/producer"
+)
+
+const (
+	maxWorkers   = 100_000
+	maxBackoff   = 24 * time.Hour
+	defaultGrace = 10 * time.Second
+)
+
+// An Order says which of a partition's records wait for each other.
+type Order int8
+
+const (
+	// ByPartition handles each partition's records one at a time, so it has no use
+	// for more workers than partitions.
+	ByPartition Order = iota
+	// ByKey does so for each key of a partition. Records without a key wait for none.
+	ByKey
+	// Unordered lets any records be handled at once.
+	Unordered
+)
+
+// RunOptions configures [Consumer.Run]. The zero value handles one record at a time,
+// in order, and stops at the first that fails.
+type RunOptions struct {
+	// Workers is how many calls of the handler may be under way: 1. More need the
+	// periodic or the manual commit mode.
+	Workers int
+
+	// Order is ByPartition by default. One worker always keeps that order.
+	Order Order
+
+	// MaxPending is how many unfinished records a partition may have before it is no
+	// longer read: 1,000, or five for each worker if that is more. MaxPendingBytes
+	// bounds their keys, values and headers, and the partitions share it equally:
+	// 64 MiB. One worker reads nothing ahead.
+	MaxPending, MaxPendingBytes int
+
+	// OnFailure says what follows when the handler fails.
+	OnFailure FailurePolicy
+
+	// Grace is how long started handlers get, when partitions are revoked or the run
+	// ends, before their contexts end: 10s.
+	Grace time.Duration
+}
+
+// BatchOptions configures [Consumer.RunBatches].
+type BatchOptions struct {
+	// Records is how many fill a batch: Config.MaxPollRecords.
+	Records int
+
+	// Wait is how long a batch's first record waits for it to fill: 1s.
+	Wait time.Duration
+
+	// OnFailure and Grace are as in [RunOptions].
+	OnFailure FailurePolicy
+	Grace     time.Duration
+}
+
+// A FailurePolicy says what becomes of a record whose handler returns an error or
+// panics. Under the zero value it stops the run.
+type FailurePolicy struct {
+	// Retries is how many more times it is tried, unless the error is [Permanent].
+	// Records that are ordered behind it wait. Use math.MaxInt never to give up.
+	Retries int
+
+	// Backoff is the pause before the first retry, 100ms. It doubles up to MaxBackoff,
+	// 30s, give or take a fifth.
+	Backoff, MaxBackoff time.Duration
+
+	// DeadLetter takes the record when its retries are used up. Without one, the run
+	// then stops.
+	DeadLetter DeadLetter
+
+	// Breaker, if set, starts no handler for Cooldown, 2s, after a number of Failures in
+	// a row, 5. Then it tries one. From the failure that opens it until a call succeeds,
+	// failures use up no retries, so an outage does not empty the topic into the dead
+	// letters. Permanent errors do not count: mark those that are the record's fault,
+	// or a record that always fails can pass for an outage.
+	Breaker *client.Breaker
+}
+
+// DeadLetter names a topic for records that cannot be decoded or handled. A letter has
+// the record's key, value and headers, and more headers that say where it came from and
+// what went wrong. The record is finished once the letter is acknowledged.
+type DeadLetter struct {
+	Topic string
+	// Producer stays the caller's, who closes it after the run.
+	Producer *producer.Producer
+}
+
+// Permanent marks a handler's error as one that no retry will cure. The result matches
+// err, and is nil if that is.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return permanentError{err}
+}
+
+type permanentError struct{ error }
+
+func (e permanentError) Unwrap() error { return e.error }
+
+func isPermanent(err error) bool {
+	_, permanent := errors.AsType[permanentError](err)
+	return permanent
+}
+
+func (o *RunOptions) complete(cfg *Config) error {
+	check := &setting.Check{Struct: "consumer.RunOptions"}
+	setting.Default(check, "Workers", &o.Workers, 1)
+	check.That(o.Workers <= maxWorkers, "Workers", "is %d, and the limit is %d", o.Workers, maxWorkers)
+	check.That(o.Workers == 1 || cfg.Commit.kind == periodically || cfg.Commit.kind == manually, "Workers",
+		"is %d, and more than 1 need CommitPeriodically or CommitManually", o.Workers)
+	check.That(o.Order >= ByPartition && o.Order <= Unordered, "Order", "is %d; use ByPartition, ByKey or Unordered", o.Order)
+	setting.Default(check, "MaxPending", &o.MaxPending, max(1000, 5*o.Workers))
+	setting.Default(check, "MaxPendingBytes", &o.MaxPendingBytes, 64<<20)
+	setting.Default(check, "Grace", &o.Grace, defaultGrace)
+	o.OnFailure.complete(check)
+	return check.Err
+}
+
+func (o *BatchOptions) complete(cfg *Config) error {
+	check := &setting.Check{Struct: "consumer.BatchOptions"}
+	setting.Default(check, "Records", &o.Records, cfg.MaxPollRecords)
+	check.That(o.Records <= maxPollLimit, "Records", "is %d, and the limit is %d", o.Records, maxPollLimit)
+	setting.Default(check, "Wait", &o.Wait, time.Second)
+	setting.Default(check, "Grace", &o.Grace, defaultGrace)
+	o.OnFailure.complete(check)
+	return check.Err
+}
+
+func (p *FailurePolicy) complete(check *setting.Check) {
+	setting.Default(check, "OnFailure.Retries", &p.Retries, 0)
+	setting.Default(check, "OnFailure.MaxBackoff", &p.MaxBackoff, max(30*time.Second, p.Backoff))
+	setting.Default(check, "OnFailure.Backoff", &p.Backoff, min(100*time.Millisecond, p.MaxBackoff))
+	check.That(p.Backoff <= p.MaxBackoff, "OnFailure.Backoff", "is %v, more than MaxBackoff, %v", p.Backoff, p.MaxBackoff)
+	check.That(p.MaxBackoff <= maxBackoff, "OnFailure.MaxBackoff", "is %v, and the limit is %v", p.MaxBackoff, maxBackoff)
+	if p.DeadLetter != (DeadLetter{}) {
+		err := wire.CheckTopicName(p.DeadLetter.Topic)
+		check.That(err == nil, "OnFailure.DeadLetter", "has no valid Topic: %v", err)
+		check.That(p.DeadLetter.Producer != nil, "OnFailure.DeadLetter", "needs a Producer")
+	}
+	if p.Breaker != nil {
+		p.Breaker = new(*p.Breaker) // the caller's stays as it is
+		setting.Default(check, "OnFailure.Breaker.Failures", &p.Breaker.Failures, 5)
+		setting.Default(check, "OnFailure.Breaker.Cooldown", &p.Breaker.Cooldown, 2*time.Second)
+		check.That(p.Breaker.Cooldown <= maxBackoff, "OnFailure.Breaker.Cooldown", "is %v, and the limit is %v", p.Breaker.Cooldown, maxBackoff)
+	}
+}

@@ -1,0 +1,162 @@
+package consumer
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/consumer/internal/fetch"
+)
+
+// A State says what a consumer or one of its partitions is doing, or why it is not.
+type State string
+
+// The states of a consumer. Its partitions can be in the first two as well.
+const (
+	StateReading     State = "reading"
+	StateRebalancing State = "rebalancing" // joining, handing over or loading offsets
+	StateStalled     State = "stalled"     // it outlasted MaxPollInterval, and is out of its group
+	StateStopped     State = "stopped"     // closed, or replaced for good
+)
+
+// The other states of a partition.
+const (
+	StateCaughtUp        State = "caught up"
+	StatePaused          State = "paused"           // by the application
+	StateFull            State = "full"             // it has as much pending as Run allows
+	StateRetrying        State = "retrying"         // a handler failed
+	StateBreakerOpen     State = "breaker open"     // handlers keep failing
+	StateOpenTransaction State = "open transaction" // ReadCommitted waits for its end
+	StateNoLeader        State = "no leader"
+	StateUnreachable     State = "unreachable" // requests to its broker fail, and are retried
+	StateFailed          State = "failed"      // it stands at a [ReadError]
+)
+
+// Status is what a consumer knows of itself. Package health serves it over HTTP.
+type Status struct {
+	State      State
+	Err        error             // what keeps it from reading, if that is known
+	Partitions []PartitionStatus // sorted
+}
+
+// PartitionStatus says where a partition is, and why it is not advancing.
+type PartitionStatus struct {
+	client.TopicPartition
+	// Position is the first offset that is not finished. Lag is how many offsets could be
+	// read from there as of the last fetch, finished ones included. Either is -1 if unknown.
+	Position, Lag int64
+	// Pending counts the records that Run's workers have or are waiting for.
+	Pending int
+
+	State State
+	// Reason is the state in words, with its particulars, and Err the error behind it.
+	Reason string
+	Err    error
+}
+
+// Status asks no broker and waits for nothing, so it works when all else is stuck.
+func (c *Consumer[K, V]) Status() Status {
+	status := Status{State: StateReading}
+	var claimed, moving []client.TopicPartition
+	if s := c.session; s != nil && (s.joins.Load() || s.solo.Load()) {
+		var settled bool
+		if claimed, moving, settled = s.holdings.standing(); !settled {
+			status.State, status.Err = StateRebalancing, s.explain()
+		}
+	}
+	switch stalled, failure := c.gate.condition(); {
+	case failure != nil:
+		status.State, status.Err = StateStopped, failure
+	case c.ctx.Err() != nil:
+		status.State, status.Err = StateStopped, context.Cause(c.ctx)
+	case stalled && c.session.joins.Load():
+		status.State, status.Err = StateStalled, ErrStalled
+	}
+
+	retrying, outage := c.running.Load().troubles()
+	known := make(map[client.TopicPartition]bool)
+	for _, s := range c.fetcher.Standings() {
+		p := PartitionStatus{TopicPartition: s.TopicPartition, Position: s.Position, Lag: -1, Pending: s.Open}
+		if s.Position >= 0 && s.End >= 0 {
+			p.Lag = max(s.End-s.Position, 0)
+		}
+		if _, found := slices.BinarySearchFunc(moving, s.TopicPartition, client.TopicPartition.Compare); found {
+			p.set(StateRebalancing, nil, "being handed over")
+		} else {
+			p.diagnose(s, retrying[s.TopicPartition], outage)
+		}
+		status.Partitions, known[s.TopicPartition] = append(status.Partitions, p), true
+	}
+	for _, tp := range claimed {
+		if !known[tp] {
+			p := PartitionStatus{TopicPartition: tp, Position: -1, Lag: -1}
+			p.set(StateRebalancing, status.Err, "waiting for its committed offset")
+			status.Partitions = append(status.Partitions, p)
+		}
+	}
+	slices.SortFunc(status.Partitions, func(a, b PartitionStatus) int { return a.Compare(b.TopicPartition) })
+	return status
+}
+
+// diagnose picks, of the reasons that apply, the one to put right first.
+func (p *PartitionStatus) diagnose(s fetch.Standing, retry setback, outage error) {
+	switch {
+	case s.Paused:
+		p.set(StatePaused, nil, "paused by the application")
+	case outage != nil && p.Lag != 0:
+		p.set(StateBreakerOpen, outage, "waiting for the handlers' breaker to close")
+	case retry.err != nil && retry.offset >= s.Position && retry.final:
+		p.set(StateRetrying, retry.err, "giving up on offset %d", retry.offset)
+	case retry.err != nil && retry.offset >= s.Position:
+		p.set(StateRetrying, retry.err, "retrying offset %d after attempt %d", retry.offset, retry.attempts)
+	case s.Fault != nil && s.Fault.Offset >= 0:
+		p.set(StateFailed, s.Fault.Err, "cannot get past offset %d", s.Fault.Offset)
+	case s.Fault != nil:
+		p.set(StateFailed, s.Fault.Err, "cannot start")
+	case s.Leaderless:
+		p.set(StateNoLeader, s.Trouble, "waiting for a leader")
+	case s.Trouble != nil:
+		p.set(StateUnreachable, s.Trouble, "waiting for its broker")
+	case s.Held:
+		p.set(StateFull, nil, "%d records are pending, the oldest at offset %d", s.Open, s.Position)
+	case p.Lag == 0 && s.Unstable > 0:
+		p.set(StateOpenTransaction, nil, "behind an open transaction that starts at offset %d", s.End)
+	case p.Lag == 0:
+		p.set(StateCaughtUp, nil, "caught up")
+	default:
+		p.set(StateReading, nil, "reading")
+	}
+}
+
+func (p *PartitionStatus) set(state State, err error, format string, args ...any) {
+	if p.State, p.Err, p.Reason = state, err, fmt.Sprintf(format, args...); err != nil {
+		p.Reason += ": " + err.Error()
+	}
+}
+
+// troubles returns each partition's first setback, and the error that opened the breaker.
+func (r *run) troubles() (first map[client.TopicPartition]setback, outage error) {
+	if r == nil {
+		return nil, nil
+	}
+	if o := r.judge.outage.Load(); o != nil {
+		outage = o.err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	first = make(map[client.TopicPartition]setback)
+	for at, s := range r.setbacks {
+		if earlier, found := first[at.TopicPartition]; !found || s.offset < earlier.offset {
+			first[at.TopicPartition] = s
+		}
+	}
+	return first, outage
+}
+
+// standing returns the target, and what is held beyond it.
+func (h *holdings) standing() (target, surplus []client.TopicPartition, settled bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Clone(h.target.Partitions), h.surplus(), h.settled()
+}
