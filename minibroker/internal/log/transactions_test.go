@@ -259,7 +259,7 @@ func TestTheCommittedViewSurvivesTruncationCopyingAndKills(t *testing.T) {
 					h.extend(t, l, luck)
 				}
 				if synctest.Wait(); luck.IntN(2) == 0 {
-					h = h[:len(h)-luck.IntN(10)]
+					h = h[:len(h)-1-luck.IntN(9)] // which also brings the index files up to date
 					Must(t, l.Truncate(int64(len(h))))
 				} else {
 					disk = disk.AfterKill()
