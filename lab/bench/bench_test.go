@@ -23,4 +23,5 @@ func TestEveryContenderGetsEveryRecordThrough(t *testing.T) {
 	for _, c := range cases {
 		want.Nil(t, b.compare(t.Context(), c))
 	}
+	want.Nil(t, b.handlers(t.Context(), 3000))
 }

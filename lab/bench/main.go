@@ -60,5 +60,8 @@ func run(ctx context.Context) error {
 			}
 		}
 	}
+	if pattern.MatchString(handlersCase) {
+		return b.handlers(ctx, b.megabytes*1000)
+	}
 	return nil
 }

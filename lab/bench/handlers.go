@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/client/admin"
+	"github.com/sluice/sluice/consumer"
+	"github.com/sluice/sluice/producer"
+)
+
+const (
+	handlersCase = "Run, 200 workers, 10 ms handler"
+	workers      = 200
+	handlerTime  = 10 * time.Millisecond
+	handlerKeys  = 1000
+)
+
+// handlers prints how near Run comes to keeping every worker busy. It measures time
+// rather than CPU, so it needs no process of its own.
+func (b *bench) handlers(ctx context.Context, records int) error {
+	cl, err := client.New(client.Config{Brokers: b.brokers})
+	if err != nil {
+		return err
+	}
+	defer cl.Close()
+	const topic = "bench-handlers"
+	if err = b.admin.CreateTopic(ctx, admin.Topic{Name: topic, Partitions: 3}); err != nil {
+		return err
+	}
+	if err = writeNumbered(ctx, cl, topic, records); err != nil {
+		return err
+	}
+	runs := make([]measurement, b.rounds)
+	for i := range runs {
+		took, err := drain(ctx, cl, consumer.Config{Group: fmt.Sprint(topic, i), Topics: []string{topic}, Start: client.Earliest(), StopAtEnd: true}, records)
+		if err != nil {
+			return err
+		}
+		runs[i].WallNanos = float64(took) / float64(records)
+	}
+	rate, ideal := 1e9/median(runs, func(m measurement) float64 { return m.WallNanos }), workers/handlerTime.Seconds()
+	fmt.Printf("\n%s: %.0f records/s in key order, %.1f%% of the ideal %.0f\n", handlersCase, rate, 100*rate/ideal, ideal)
+	return nil
+}
+
+func writeNumbered(ctx context.Context, cl *client.Client, topic string, records int) error {
+	p, err := producer.New(cl, producer.Config{})
+	if err != nil {
+		return err
+	}
+	w, err := producer.NewWriter(p, producer.WriterConfig[string, []byte]{Topic: topic})
+	value := make([]byte, 100)
+	for i := 0; i < records && err == nil; i++ {
+		binary.BigEndian.PutUint64(value, uint64(i))
+		err = w.Send(ctx, client.Message[string, []byte]{Key: fmt.Sprint(i % handlerKeys), Value: value}, nil)
+	}
+	return errors.Join(err, p.Close(ctx))
+}
+
+// drain times a run from when the member has its partitions.
+func drain(ctx context.Context, cl *client.Client, cfg consumer.Config, records int) (took time.Duration, err error) {
+	c, err := consumer.New(cl, cfg, consumer.Decoding[[]byte, []byte]{})
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, c.Close(ctx)) }()
+	if _, err = c.Assignment(ctx); err != nil {
+		return 0, err
+	}
+	var finished [handlerKeys]atomic.Uint64
+	var total atomic.Int64
+	began := time.Now()
+	err = c.Run(ctx, consumer.RunOptions{Workers: workers, Order: consumer.ByKey}, func(_ context.Context, r *client.Received[[]byte, []byte]) error {
+		n := binary.BigEndian.Uint64(r.Value)
+		if finished[n%handlerKeys].Load() != n/handlerKeys {
+			return fmt.Errorf("record %d is out of its key's order", n)
+		}
+		time.Sleep(handlerTime)
+		finished[n%handlerKeys].Add(1)
+		total.Add(1)
+		return nil
+	})
+	if err == nil && total.Load() != int64(records) {
+		err = fmt.Errorf("handled %d records, want %d", total.Load(), records)
+	}
+	return time.Since(began), err
+}
