@@ -37,6 +37,19 @@ Redis counts 100 bills
 	printsEachTime(t, expected, build(t, "examples/databases/dedup"), "redis://:secret@"+database.Redis(t, "secret"))
 }
 
+func TestEachOrderGetsOneInvoice(t *testing.T) {
+	const expected = `the first consumer stopped at a crash in the middle of a batch
+the second left 1000 invoices for 1000 orders
+`
+	program := build(t, "examples/databases/invoices")
+	for name, start := range map[string]func(testing.TB) *database.Server{"PostgreSQL": database.PostgreSQL, "MariaDB": database.MariaDB} {
+		t.Run(name, func(t *testing.T) {
+			server := start(t)
+			printsEachTime(t, expected, program, server.Driver, server.DSN)
+		})
+	}
+}
+
 func TestZooKeeperKeepsTheOffsets(t *testing.T) {
 	const expected = `read 100 orders, and the store has orders/0@31 orders/1@42 orders/2@27
 read 50 orders, and the store has orders/0@48 orders/1@60 orders/2@42

@@ -1,0 +1,112 @@
+// Backlog drains 3,000 orders on three partitions through a slow handler, in two ways,
+// and knows when it is done. Both keep each customer's orders in order.
+//
+// The first needs only a consumer with more workers than partitions. The second is for
+// consumers that can handle only one record of a partition at a time: it fans the
+// backlog out to ten times the partitions, as these commands would.
+//
+//	sluice topics copy orders orders-wide --partitions 30 --from-group stuck
+//	sluice groups wait helpers
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/client/admin"
+	"github.com/sluice/sluice/consumer"
+	"github.com/sluice/sluice/examples/internal/demo"
+)
+
+const (
+	orders   = 3000
+	slowness = 2 * time.Millisecond
+)
+
+type order = client.Received[string, string]
+
+func main() { demo.Main(show) }
+
+func show(ctx context.Context, cl *client.Client) error {
+	if err := demo.Orders(ctx, cl, "orders", orders); err != nil {
+		return err
+	}
+	fmt.Println("100 workers on 3 partitions")
+	if err := drain(ctx, cl, "billing", "orders", consumer.RunOptions{Workers: 100, Order: consumer.ByKey}); err != nil {
+		return err
+	}
+
+	fmt.Println("a worker for each of 30 partitions, after a group got stuck at offset 200 of each")
+	if err := fanOut(ctx, cl); err != nil {
+		return err
+	}
+	return drain(ctx, cl, "helpers", "orders-wide", consumer.RunOptions{Workers: widePartitions, Order: consumer.ByPartition})
+}
+
+// drain runs a consumer until its group has no lag.
+func drain(ctx context.Context, cl *client.Client, group, topic string, options consumer.RunOptions) error {
+	c, err := consumer.New(cl, consumer.Config{
+		Group: group, Topics: []string{topic}, Start: client.Earliest(), Commit: consumer.CommitPeriodically(50 * time.Millisecond),
+	}, consumer.Decoding[string, string]{})
+	if err != nil {
+		return err
+	}
+	books := &books{last: make(map[string]int)}
+	running, stop := context.WithCancelCause(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() { stop(awaitNoLag(running, admin.New(cl), group)) })
+	stop(c.Run(running, options, books.bill))
+	watcher.Wait()
+	if err = context.Cause(running); errors.Is(err, context.Canceled) {
+		fmt.Printf("  cleared: %d orders billed, %d out of order\n", books.billed, books.misordered)
+		err = nil
+	}
+	return errors.Join(err, c.Close(ctx))
+}
+
+// awaitNoLag can run anywhere. Commits never pass unfinished work, so no lag means done.
+func awaitNoLag(ctx context.Context, adm *admin.Admin, group string) error {
+	for {
+		progress, err := adm.GroupProgress(ctx, group)
+		if err != nil && !errors.Is(err, client.ErrGroupIDNotFound) {
+			return err
+		}
+		behind := slices.ContainsFunc(progress.Partitions, func(p admin.Progress) bool { return !p.CaughtUp() })
+		if len(progress.Partitions) > 0 && !behind {
+			return nil
+		}
+		select {
+		case <-time.After(50 * time.Millisecond):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// books are what the handlers share.
+type books struct {
+	mu                 sync.Mutex
+	last               map[string]int // each customer's latest order
+	billed, misordered int
+}
+
+func (b *books) bill(_ context.Context, o *order) error {
+	number, err := strconv.Atoi(o.Value)
+	if err != nil {
+		return err
+	}
+	time.Sleep(slowness) // as a call to a payment service would
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.billed++; number <= b.last[o.Key] {
+		b.misordered++
+	}
+	b.last[o.Key] = number
+	return nil
+}
