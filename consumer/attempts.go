@@ -31,7 +31,7 @@ func (s *serial[K, V]) work(records []client.Received[K, V]) error {
 			if term.Err() != nil || !s.reader.Intact() && (errors.Is(err, ErrLost) || errors.Is(err, ErrFenced)) {
 				permit(errNoVerdict)
 				s.giveBack()
-				return nil
+				return nil //nolint:nilerr // a call that was cut short is no failure
 			}
 			pause = s.run.judge.failed(&state, permit, err)
 			s.noteSetback(records, state)
@@ -102,7 +102,7 @@ func (s *serial[K, V]) giveUp(records []client.Received[K, V], state setback) er
 	for i := range records {
 		if err := s.post(term, &records[i].Raw, state); err != nil && term.Err() != nil {
 			s.giveBack()
-			return nil
+			return nil //nolint:nilerr // the record comes again
 		} else if err != nil {
 			return s.stopAt(records[i:], err)
 		}

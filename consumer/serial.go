@@ -183,7 +183,7 @@ func (s *serial[K, V]) overcome(err error) error {
 		return nil
 	}
 	if s.reader.Unread(); term.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // the record comes again
 	}
 	return bad
 }
