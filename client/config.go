@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"crypto/tls"
 	"log/slog"
 	"math"
 	"net"
@@ -30,10 +31,17 @@ type Config struct {
 	// same rack, if the cluster is set up for that. (client.rack)
 	Rack string
 
+	// TLS encrypts every connection. An empty config trusts the system's authorities,
+	// and a missing ServerName is each broker's own. (security.protocol, ssl.*)
+	TLS *tls.Config
+
+	// SASL logs each connection in; see package sasl. (sasl.*)
+	SASL Mechanism
+
 	// RequestTimeout bounds the wait for one answer: 30s. (request.timeout.ms)
 	RequestTimeout time.Duration
 
-	// ConnectTimeout bounds dialing and the handshake: 10s.
+	// ConnectTimeout bounds dialing, the handshakes and the login: 10s.
 	// (socket.connection.setup.timeout.ms)
 	ConnectTimeout time.Duration
 
@@ -125,6 +133,8 @@ func (c Config) options() (cluster.Options, error) {
 		ClientID:        c.ID,
 		Rack:            c.Rack,
 		Dial:            c.Dial,
+		TLS:             c.TLS.Clone(),
+		SASL:            c.SASL,
 		ConnectTimeout:  c.ConnectTimeout,
 		RequestTimeout:  c.RequestTimeout,
 		IdleTimeout:     c.IdleTimeout,

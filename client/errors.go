@@ -18,6 +18,14 @@ var (
 	// answer in time, or answered with something other than Kafka's protocol.
 	ErrConnection = cluster.ErrConnection
 
+	// ErrTLS reports a certificate that one end refused, or a port that speaks TLS
+	// when the client does not, or the reverse. It is not retried.
+	ErrTLS = cluster.ErrTLS
+
+	// ErrAuthentication reports a SASL login that failed, or that only one end
+	// expects. It is not retried.
+	ErrAuthentication = cluster.ErrAuthentication
+
 	// ErrBreakerOpen reports a connection that was not tried, because of the
 	// broker's recent failures. The error also matches the last of those.
 	ErrBreakerOpen = cluster.ErrBreakerOpen

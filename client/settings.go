@@ -1,6 +1,7 @@
 package client
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -25,6 +26,11 @@ func (s *Settings) Lookup(key string) (value string, ok bool) {
 	value, ok = s.values[key]
 	delete(s.unused, key)
 	return strings.TrimSpace(value), ok
+}
+
+// Format prints only the keys, since a value may be a secret.
+func (s Settings) Format(f fmt.State, _ rune) {
+	_, _ = fmt.Fprint(f, slices.Sorted(maps.Keys(s.values)))
 }
 
 // Unused returns, sorted, the keys that nobody has looked up.

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/tls"
 	"log/slog"
 	"math"
 	"net"
@@ -14,12 +15,14 @@ import (
 // NoNode stands where a broker's ID is unknown, or a partition has no leader.
 const NoNode int32 = -1
 
-// Options configures a Cluster. Every field is required.
+// Options configures a Cluster. Every field but TLS and SASL is required.
 type Options struct {
 	Seeds           []string
 	ClientID        string
 	Rack            string
 	Dial            func(ctx context.Context, network, addr string) (net.Conn, error)
+	TLS             *tls.Config
+	SASL            Mechanism
 	ConnectTimeout  time.Duration
 	RequestTimeout  time.Duration
 	IdleTimeout     time.Duration

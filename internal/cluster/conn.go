@@ -37,6 +37,8 @@ type Call struct {
 	Buffer   func(size int) []byte // memory for the reply; nil allocates
 
 	Transaction TransactionProtocol // of a Produce, TxnOffsetCommit or EndTxn in a transaction
+
+	divert chan kmsg.Response // takes the reply instead of whoever is receiving
 }
 
 // A TransactionProtocol says who adds partitions and groups to a transaction. The
@@ -53,17 +55,21 @@ const (
 // Receives, and any may Abort. The first failure ends it for good.
 type Conn struct {
 	// Fixed once connected.
-	cluster  *Cluster
-	endpoint *endpoint
-	name     string
-	socket   net.Conn
-	served   map[kmsg.Key]versionRange
+	cluster   *Cluster
+	endpoint  *endpoint
+	name      string
+	addr      string
+	transport net.Conn // closed instead of socket, since TLS would first wait to say goodbye
+	socket    net.Conn
+	ended     chan struct{}
+	served    map[kmsg.Key]versionRange
 
 	transactionVersion int16 // the cluster's finalized feature
 
 	// Owned by the goroutine that sends.
 	frame         []byte
 	correlationID int32
+	loginBy       time.Time // zero if the session has no end
 
 	// Owned by the goroutine that receives.
 	reader *bufio.Reader
@@ -85,13 +91,14 @@ type awaitedReply struct {
 // RoundTrip sends one request and waits for its reply. If ctx ends first, so
 // does the connection, since nothing else can be done with it until the broker
 // answers.
-func (c *Conn) RoundTrip(ctx context.Context, call Call) (kmsg.Response, error) {
+func (c *Conn) RoundTrip(ctx context.Context, call Call) (resp kmsg.Response, err error) {
 	stop := context.AfterFunc(ctx, c.Close)
 	defer stop()
-	err := c.Send(ctx, call)
-	var resp kmsg.Response
+	if c.loginDue() {
+		err = c.loginAgain(ctx, c.ask)
+	}
 	if err == nil {
-		resp, err = c.Receive()
+		resp, err = c.ask(ctx, call)
 	}
 	if err != nil && ctx.Err() != nil {
 		return nil, c.Blame(context.Cause(ctx))
@@ -99,9 +106,26 @@ func (c *Conn) RoundTrip(ctx context.Context, call Call) (kmsg.Response, error) 
 	return resp, err
 }
 
-// Send waits out any throttle, then writes a request. It keeps no reference to
-// the request's bytes. ctx bounds the throttle; Abort interrupts the write.
+func (c *Conn) ask(ctx context.Context, call Call) (kmsg.Response, error) {
+	if err := c.send(ctx, call); err != nil {
+		return nil, err
+	}
+	return c.Receive()
+}
+
+// Send waits out any throttle, then writes a request, while another goroutine
+// Receives. It keeps no reference to the request's bytes. ctx bounds the throttle;
+// Abort interrupts the write.
 func (c *Conn) Send(ctx context.Context, call Call) error {
+	if c.loginDue() {
+		if err := c.loginAgain(ctx, c.askAlongside); err != nil {
+			return err
+		}
+	}
+	return c.send(ctx, call)
+}
+
+func (c *Conn) send(ctx context.Context, call Call) error {
 	if err := c.pickVersion(call); err != nil {
 		return err
 	}
@@ -131,24 +155,32 @@ func (c *Conn) Send(ctx context.Context, call Call) error {
 // Receive returns the reply to the oldest request. With none outstanding it
 // waits, and so notices a broker that hangs up or a connection that has idled.
 func (c *Conn) Receive() (kmsg.Response, error) {
-	if _, err := c.reader.Peek(1); err != nil {
-		return nil, c.fail(err)
+	for {
+		if _, err := c.reader.Peek(1); err != nil {
+			return nil, c.fail(err)
+		}
+		reply, ok := c.oldest()
+		if !ok {
+			return nil, c.fail(fmt.Errorf("%w: a reply to no request", wire.ErrMalformed))
+		}
+		resp, err := c.read(reply)
+		if err != nil {
+			return nil, c.fail(err)
+		}
+		if first := c.answered(resp); first {
+			c.endpoint.record(nil)
+		}
+		if reply.divert == nil {
+			return resp, nil
+		}
+		reply.divert <- resp
 	}
-	reply, ok := c.oldest()
-	if !ok {
-		return nil, c.fail(fmt.Errorf("%w: a reply to no request", wire.ErrMalformed))
-	}
-	resp, err := c.read(reply)
-	if err != nil {
-		return nil, c.fail(err)
-	}
-	if first := c.answered(resp); first {
-		c.endpoint.record(nil)
-	}
-	return resp, nil
 }
 
 func (c *Conn) read(reply awaitedReply) (kmsg.Response, error) {
+	if reply.correlationID == 1 && c.cluster.TLS == nil && looksLikeTLS(c.reader) {
+		return nil, errNeedsTLS
+	}
 	limit := reply.MaxReply
 	if limit == 0 {
 		limit = defaultMaxReply
@@ -217,7 +249,8 @@ func (c *Conn) answered(resp kmsg.Response) (first bool) {
 	}
 	c.armRead()
 
-	first = !c.proven && kmsg.Key(resp.Key()) != kmsg.ApiVersions
+	key := kmsg.Key(resp.Key())
+	first = !c.proven && key != kmsg.ApiVersions && key != kmsg.SASLHandshake && key != kmsg.SASLAuthenticate
 	c.proven = c.proven || first
 	return first
 }
@@ -284,7 +317,8 @@ func (c *Conn) end(cause error) (first bool, err error) {
 	err = c.err
 	c.mu.Unlock()
 	if first {
-		_ = c.socket.Close() // the cause says more than a failed close could
+		close(c.ended)
+		_ = c.transport.Close() // the cause says more than a failed close could
 		c.cluster.forget(c)
 	}
 	return first, err

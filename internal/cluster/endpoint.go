@@ -1,7 +1,7 @@
 package cluster
 
 import (
-	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +27,7 @@ type endpoint struct {
 	addr      string
 	breaker   *gobreaker.TwoStepCircuitBreaker[struct{}]
 	lastFault atomic.Pointer[error]
+	proven    atomic.Bool   // it has answered more than a handshake, so the client is set up right for it
 	borrowers chan struct{} // a semaphore
 	spares    chan *Conn
 	missed    uint64 // cluster.misses when it last failed Any, or 0 if it has answered since; guarded by cluster.mu
@@ -84,42 +85,14 @@ func (e *endpoint) connect(ctx context.Context, node int32) (*Conn, error) {
 	return conn, nil
 }
 
-func (e *endpoint) dial(ctx context.Context, name string) (*Conn, error) {
-	c := e.cluster
-	timedOut := fmt.Errorf("no answer within the connect timeout of %v: %w", c.ConnectTimeout, os.ErrDeadlineExceeded)
-	ctx, cancel := context.WithTimeoutCause(ctx, c.ConnectTimeout, timedOut)
-	defer cancel()
-
-	socket, err := c.Dial(ctx, "tcp", e.addr)
-	if err != nil {
-		if ctx.Err() != nil {
-			err = timedOut
-		}
-		return nil, fmt.Errorf("%w: %w", ErrConnection, err)
-	}
-	conn := &Conn{cluster: c, socket: socket, reader: bufio.NewReader(socket)}
-	if !c.adopt(conn) {
-		conn.Close()
-		return nil, errClientClosed
-	}
-	if err = conn.negotiate(ctx); err != nil {
-		conn.Close()
-		if errors.Is(err, timedOut) {
-			err = fmt.Errorf("%w: %w", ErrConnection, err)
-		}
-		return nil, err
-	}
-	conn.mu.Lock()
-	defer conn.mu.Unlock()
-	conn.name = name
-	return conn, nil
-}
-
 // record tells the breaker how a request on an established connection went.
 // During the handshake a connection has no endpoint yet, and connect reports.
 func (e *endpoint) record(fault error) {
 	if e == nil {
 		return
+	}
+	if fault == nil {
+		e.proven.Store(true)
 	}
 	before := e.breaker.State()
 	if done, err := e.breaker.Allow(); err == nil {
@@ -162,6 +135,9 @@ func (e *endpoint) roundTrip(ctx context.Context, node int32, req kmsg.Request) 
 			return Reply{Response: resp, broker: conn.name}, nil
 		}
 		conn.Close()
+		if !e.proven.Load() && e.cluster.SASL == nil && errors.Is(err, ErrConnection) && !errors.Is(err, os.ErrDeadlineExceeded) && conn.serves(kmsg.SASLHandshake) {
+			return Reply{}, cmp.Or(e.missingLogin(ctx, conn.name), err)
+		}
 		// Nobody reads a spare, so only using it shows that the broker hung up.
 		if !reused || !errors.Is(err, ErrConnection) || errors.Is(err, os.ErrDeadlineExceeded) {
 			return Reply{}, err

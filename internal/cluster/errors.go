@@ -10,10 +10,12 @@ import (
 
 // Package client documents these, and exports them under the same names.
 var (
-	ErrClosed      = errors.New("closed")
-	ErrConnection  = errors.New("connection failed")
-	ErrBreakerOpen = errors.New("circuit breaker is open")
-	ErrUnsupported = errors.New("not supported by the broker")
+	ErrClosed         = errors.New("closed")
+	ErrConnection     = errors.New("connection failed")
+	ErrBreakerOpen    = errors.New("circuit breaker is open")
+	ErrUnsupported    = errors.New("not supported by the broker")
+	ErrTLS            = errors.New("TLS failed")
+	ErrAuthentication = errors.New("login failed")
 )
 
 // ErrUnanswered stands for the answer that a reply should have held.
@@ -24,7 +26,10 @@ var errClientClosed = fmt.Errorf("client is %w", ErrClosed)
 // Retriable reports whether a request that failed with err may succeed if it is
 // sent again unchanged, after a pause and with fresh metadata.
 func Retriable(err error) bool {
-	if errors.Is(err, ErrConnection) {
+	switch {
+	case errors.Is(err, ErrAuthentication) || errors.Is(err, ErrTLS):
+		return false // even if other brokers were away
+	case errors.Is(err, ErrConnection):
 		return true
 	}
 	code, ok := errors.AsType[wire.Code](err)

@@ -23,6 +23,8 @@ var spoken = map[kmsg.Key]versionRange{
 	kmsg.ListOffsets:                {4, 11},
 	kmsg.Metadata:                   {7, 13},
 	kmsg.ApiVersions:                {0, 4},
+	kmsg.SASLHandshake:              {1, 1},
+	kmsg.SASLAuthenticate:           {1, 2},
 	kmsg.CreateTopics:               {4, 7},
 	kmsg.DeleteTopics:               {1, 6},
 	kmsg.DeleteRecords:              {0, 2},
@@ -110,6 +112,11 @@ func (c *Conn) negotiate(ctx context.Context) error {
 		}
 		served[kmsg.ApiVersions] = older
 	}
+}
+
+func (c *Conn) serves(key kmsg.Key) bool {
+	_, ok := c.served[key]
+	return ok
 }
 
 // pickVersion sets the newest version that both ends speak.

@@ -22,6 +22,7 @@ type Cluster struct {
 	dir       string
 	nodes     []*server // the node with ID 1 comes first
 	zooKeeper *server   // nil under KRaft
+	listeners map[string]string
 }
 
 // Start returns once every node is serving and knows of all the others. The
@@ -53,6 +54,9 @@ func (c *Cluster) Addrs() []string {
 	}
 	return addrs
 }
+
+// Listener returns the address of one of [Config.Listeners].
+func (c *Cluster) Listener(protocol string) string { return c.listeners[protocol] }
 
 // DataDir returns the directory that holds a node's partitions.
 func (c *Cluster) DataDir(id int32) string { return c.nodes[id-1].dataDir() }

@@ -19,6 +19,10 @@ type Config struct {
 	// Racks names the rack of each node, in order. It is empty, or has one for each.
 	Racks []string
 
+	// Listeners names security protocols, such as "SASL_SSL", for each of which the
+	// newest Kafka's first node gets a further listener.
+	Listeners []string
+
 	// Settings are added to each broker's properties, and win over the lab's.
 	Settings map[string]string
 

@@ -21,11 +21,15 @@ func (c *Cluster) setUp(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	addrs, err := process.FreeAddrs(2 * cfg.Nodes)
+	addrs, err := process.FreeAddrs(2*cfg.Nodes + len(cfg.Listeners))
 	if err != nil {
 		return err
 	}
-	brokerAddrs, controllerAddrs := addrs[:cfg.Nodes], addrs[cfg.Nodes:]
+	brokerAddrs, controllerAddrs := addrs[:cfg.Nodes], addrs[cfg.Nodes:2*cfg.Nodes]
+	c.listeners = make(map[string]string)
+	for i, protocol := range cfg.Listeners {
+		c.listeners[protocol] = addrs[2*cfg.Nodes+i]
+	}
 	jvm := slices.Concat(cfg.JVMFlags, []string{"-Dzookeeper.jmx.log4j.disable=true", "-cp", classPath})
 	for i, addr := range brokerAddrs {
 		c.nodes = append(c.nodes, &server{
@@ -50,13 +54,19 @@ func (c *Cluster) setUpQuorum(ctx context.Context, cfg Config, controllerAddrs [
 	}
 	var formats errgroup.Group
 	for i, node := range c.nodes {
+		listeners := "PLAINTEXT://" + node.addr + ",CONTROLLER://" + controllerAddrs[i]
+		for protocol, addr := range c.listeners {
+			if i == 0 {
+				listeners += "," + protocol + "://" + addr
+			}
+		}
 		formats.Go(func() error {
 			err := node.configure(cfg.properties(i, map[string]string{
 				"process.roles":             "broker,controller",
 				"node.id":                   strconv.Itoa(i + 1),
 				"controller.quorum.voters":  strings.Join(voters, ","),
 				"controller.listener.names": "CONTROLLER",
-				"listeners":                 "PLAINTEXT://" + node.addr + ",CONTROLLER://" + controllerAddrs[i],
+				"listeners":                 listeners,
 				"log.dirs":                  node.dataDir(),
 			}))
 			if err == nil {

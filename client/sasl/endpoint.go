@@ -1,0 +1,124 @@
+package sasl
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/client"
+)
+
+const (
+	maxTokenReply = 1 << 20
+
+	// assumedLife is that of a token whose endpoint does not say.
+	assumedLife = time.Minute
+	longestLife = 24 * time.Hour
+)
+
+// An Endpoint issues tokens for OAuth 2.0's client credentials grant.
+type Endpoint struct {
+	URL    string
+	Scopes []string
+
+	// HTTPClient makes the requests: http.DefaultClient. It never follows a redirect,
+	// which could carry the secret elsewhere.
+	HTTPClient *http.Client
+}
+
+// ClientCredentials returns a source that gets tokens from the endpoint, and keeps each
+// for three quarters of its life. If the endpoint is then away, the token serves until
+// it expires.
+func (e Endpoint) ClientCredentials(id, secret string) TokenSource {
+	turn := make(chan struct{}, 1) // guards kept, and lets one request serve all who wait
+	var kept grant
+	return func(ctx context.Context) (string, error) {
+		select {
+		case turn <- struct{}{}:
+			defer func() { <-turn }()
+		case <-ctx.Done():
+			return "", context.Cause(ctx)
+		}
+		if time.Now().Before(kept.renewAt) {
+			return kept.token, nil
+		}
+		switch fresh, err := e.request(ctx, id, secret); {
+		case err == nil:
+			kept = fresh
+		case !errors.Is(err, client.ErrConnection) || time.Now().After(kept.expires):
+			return "", conceal(conceal(err, secret), url.QueryEscape(secret))
+		}
+		return kept.token, nil
+	}
+}
+
+type grant struct {
+	token            string
+	renewAt, expires time.Time
+}
+
+func (e Endpoint) request(ctx context.Context, id, secret string) (grant, error) {
+	form := url.Values{"grant_type": {"client_credentials"}}
+	if len(e.Scopes) > 0 {
+		form.Set("scope", strings.Join(e.Scopes, " "))
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, e.URL, strings.NewReader(form.Encode()))
+	if err != nil || req.URL.Host == "" || req.URL.Scheme != "https" && req.URL.Scheme != "http" {
+		return grant{}, errors.New("the token endpoint is not an http or https URL") // which may hold a secret
+	}
+	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	req.Header.Set("Accept", "application/json")
+	req.SetBasicAuth(url.QueryEscape(id), url.QueryEscape(secret)) // as RFC 6749 has it
+
+	asker := *cmp.Or(e.HTTPClient, http.DefaultClient)
+	asker.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	asked := time.Now()
+	resp, err := asker.Do(req)
+	if err != nil {
+		err = errors.Unwrap(err) // without the URL
+		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); !untrusted {
+			err = fmt.Errorf("%w: %w", client.ErrConnection, err)
+		}
+		return grant{}, fmt.Errorf("token endpoint %s: %w", req.URL.Host, err)
+	}
+	defer resp.Body.Close() //nolint:errcheck // it was only read
+	token, life, err := readToken(resp)
+	if err != nil {
+		return grant{}, fmt.Errorf("token endpoint %s: %w", req.URL.Host, err)
+	}
+	return grant{token, asked.Add(life * 3 / 4), asked.Add(life)}, nil
+}
+
+func readToken(resp *http.Response) (token string, life time.Duration, err error) {
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxTokenReply))
+	if err != nil {
+		return "", 0, fmt.Errorf("%w: %w", client.ErrConnection, err)
+	}
+	var reply struct {
+		Token       string      `json:"access_token"`
+		Seconds     json.Number `json:"expires_in"` // some endpoints quote it
+		Error       string      `json:"error"`
+		Description string      `json:"error_description"`
+	}
+	malformed := json.Unmarshal(body, &reply)
+	switch status := resp.StatusCode; {
+	case status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout:
+		return "", 0, fmt.Errorf("%w: %s", client.ErrConnection, resp.Status)
+	case status != http.StatusOK:
+		return "", 0, errors.New(strings.Join(strings.Fields(resp.Status+" "+reply.Error+" "+reply.Description), " "))
+	case malformed != nil || reply.Token == "":
+		return "", 0, errors.New("its reply is not JSON with an access_token")
+	}
+	if seconds, _ := reply.Seconds.Float64(); seconds > 0 {
+		return reply.Token, time.Duration(min(seconds, longestLife.Seconds()) * float64(time.Second)), nil
+	}
+	return reply.Token, assumedLife, nil
+}

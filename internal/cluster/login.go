@@ -1,0 +1,135 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/internal/wire"
+)
+
+// maxLoginRounds ends a mechanism and a broker that would talk for ever.
+const maxLoginRounds = 32
+
+// A Mechanism is a client.Mechanism.
+type Mechanism interface {
+	Name() string
+	Authenticate(ctx context.Context, broker string, exchange func([]byte) ([]byte, error)) error
+}
+
+// An asker makes one request of a login.
+type asker func(context.Context, Call) (kmsg.Response, error)
+
+// loginDue reports whether the broker needs a login before the next request.
+func (c *Conn) loginDue() bool { return !c.loginBy.IsZero() && !time.Now().Before(c.loginBy) }
+
+// loginAgain keeps the connection past the end of its session (KIP-368), or ends it.
+func (c *Conn) loginAgain(ctx context.Context, ask asker) error {
+	ctx, cancel := c.cluster.connecting(ctx)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { c.Abort(fmt.Errorf("%w: log in again: %w", ErrConnection, context.Cause(ctx))) })()
+	if err := c.login(ctx, ask); err != nil {
+		_, err = c.end(err)
+		return err
+	}
+	return nil
+}
+
+func (c *Conn) login(ctx context.Context, ask asker) error {
+	mechanism, began := c.cluster.SASL, time.Now()
+	c.loginBy = time.Time{}
+	offered, err := offerMechanism(ctx, ask, mechanism.Name())
+	switch {
+	case errors.Is(err, wire.UnsupportedSASLMechanism):
+		return fmt.Errorf("%w: the broker offers %s, not %s (sasl.mechanism)", ErrAuthentication, offered, mechanism.Name())
+	case errors.Is(err, wire.IllegalSASLState), errors.Is(err, ErrUnsupported):
+		return fmt.Errorf("%w: the client is set up for SASL, and this port does not use it (security.protocol)", ErrAuthentication)
+	case err != nil:
+		return err
+	}
+
+	var lifetime time.Duration
+	var refusal error // a mechanism cannot turn it into a success
+	rounds := 0
+	err = mechanism.Authenticate(ctx, c.addr, func(message []byte) ([]byte, error) {
+		if rounds++; refusal == nil && rounds > maxLoginRounds {
+			refusal = fmt.Errorf("it took more than %d messages", maxLoginRounds)
+		}
+		if refusal != nil {
+			return nil, refusal
+		}
+		answer, err := ask(ctx, Call{Request: &kmsg.SASLAuthenticateRequest{SASLAuthBytes: message}})
+		if refusal = err; err != nil {
+			return nil, err
+		}
+		resp := answer.(*kmsg.SASLAuthenticateResponse)
+		lifetime = time.Duration(min(resp.SessionLifetimeMillis, maxSessionMillis)) * time.Millisecond
+		refusal = wire.ErrorFor(resp.ErrorCode, resp.ErrorMessage)
+		return resp.SASLAuthBytes, refusal
+	})
+	if err == nil {
+		err = refusal
+	}
+	switch {
+	case err == nil && lifetime > 0:
+		// The spread keeps connections that were made together from all asking at once.
+		c.loginBy = began.Add(time.Duration(float64(lifetime) * (0.8 + 0.1*rand.Float64())))
+		return nil
+	case err == nil || errors.Is(err, ErrConnection):
+		return err
+	case ctx.Err() != nil:
+		return fmt.Errorf("%w: log in with %s: %w", ErrConnection, mechanism.Name(), Interrupted(ctx, err))
+	default:
+		return fmt.Errorf("%w with %s: %w", ErrAuthentication, mechanism.Name(), err)
+	}
+}
+
+// maxSessionMillis is ten years, which a Duration can hold.
+const maxSessionMillis = 10 * 365 * 24 * 3600 * 1000
+
+// offerMechanism returns those that the broker has, as text.
+func offerMechanism(ctx context.Context, ask asker, name string) (offered string, err error) {
+	answer, err := ask(ctx, Call{Request: &kmsg.SASLHandshakeRequest{Mechanism: name}})
+	if err != nil {
+		return "", err
+	}
+	resp := answer.(*kmsg.SASLHandshakeResponse)
+	return strings.Join(resp.SupportedMechanisms, ", "), wire.ErrorFor(resp.ErrorCode, nil)
+}
+
+// askAlongside is the asker for a connection on which another goroutine receives.
+func (c *Conn) askAlongside(ctx context.Context, call Call) (kmsg.Response, error) {
+	call.divert = make(chan kmsg.Response, 1)
+	if err := c.send(ctx, call); err != nil {
+		return nil, err
+	}
+	select {
+	case resp := <-call.divert:
+		return resp, nil
+	case <-c.ended:
+		_, err := c.end(nil)
+		return nil, err
+	}
+}
+
+// missingLogin finds out whether a broker hung up on a client without SASL because it
+// wants some. Such a broker says nothing, but lists its mechanisms to whoever asks.
+func (e *endpoint) missingLogin(ctx context.Context, name string) error {
+	ctx, cancel := e.cluster.connecting(ctx)
+	defer cancel()
+	conn, err := e.dial(ctx, name)
+	if err != nil {
+		return nil //nolint:nilerr // the caller's own error stands
+	}
+	defer conn.Close()
+	offered, err := offerMechanism(ctx, conn.RoundTrip, "")
+	if !errors.Is(err, wire.UnsupportedSASLMechanism) {
+		return nil
+	}
+	return conn.Blame(fmt.Errorf("%w: this port needs a SASL login, with %s, and the client has none (security.protocol)", ErrAuthentication, offered))
+}

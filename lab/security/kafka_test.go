@@ -1,0 +1,120 @@
+package security
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/base64"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/client/sasl"
+	"github.com/sluice/sluice/internal/testca"
+	"github.com/sluice/sluice/internal/want"
+	"github.com/sluice/sluice/lab/internal/kafka"
+	"github.com/sluice/sluice/lab/internal/kafka/kafkatest"
+)
+
+const (
+	user = "app"
+	// SASLprep would change the last character, and Kafka does not apply it.
+	password = "s3cret,=½"
+
+	sessionLife = 2 * time.Second
+)
+
+var (
+	authority = testca.NewAuthority("lab")
+
+	// Its SSL listener needs a client certificate, and its SASL listeners offer every mechanism.
+	securedKafka = kafkatest.Shared{Config: kafka.Config{Listeners: []string{"SSL", "SASL_SSL", "SASL_PLAINTEXT"}, Settings: securitySettings()}}
+	addUsers     sync.Once
+)
+
+func TestMain(m *testing.M) {
+	defer securedKafka.Close()
+	m.Run()
+}
+
+func securitySettings() map[string]string {
+	broker, oneLine := authority.Issue("broker"), strings.NewReplacer("\n", " ").Replace
+	const modules = "org.apache.kafka.common.security."
+	settings := map[string]string{
+		"listener.security.protocol.map":    "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,SASL_PLAINTEXT:SASL_PLAINTEXT",
+		"ssl.keystore.type":                 "PEM",
+		"ssl.keystore.key":                  oneLine(broker.KeyPEM()),
+		"ssl.keystore.certificate.chain":    oneLine(broker.CertificatePEM()),
+		"ssl.truststore.type":               "PEM",
+		"ssl.truststore.certificates":       oneLine(authority.CertificatePEM()),
+		"listener.name.ssl.ssl.client.auth": "required",
+		"sasl.enabled.mechanisms":           "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+		"connections.max.reauth.ms":         fmt.Sprint(sessionLife.Milliseconds()),
+
+		"listener.name.sasl_plaintext.sasl.enabled.mechanisms": "SCRAM-SHA-256",
+	}
+	for mechanism, module := range map[string]string{
+		"sasl_ssl.plain":               `plain.PlainLoginModule required user_app="` + strings.ReplaceAll(password, "½", `\u00bd`) + `"`,
+		"sasl_ssl.scram-sha-256":       "scram.ScramLoginModule required",
+		"sasl_ssl.scram-sha-512":       "scram.ScramLoginModule required",
+		"sasl_plaintext.scram-sha-256": "scram.ScramLoginModule required",
+		"sasl_ssl.oauthbearer":         `oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker"`,
+	} {
+		settings["listener.name."+mechanism+".sasl.jaas.config"] = modules + module + ";"
+	}
+	return settings
+}
+
+// secured returns the cluster, once it knows the SCRAM users.
+func secured(t *testing.T) *kafka.Cluster {
+	k := securedKafka.Get(t)
+	addUsers.Do(func() {
+		cl, err := kgo.NewClient(kgo.SeedBrokers(k.Addrs()...))
+		want.Nil(t, err)
+		defer cl.Close()
+		for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
+			altered, err := kadm.NewClient(cl).AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: user, Mechanism: mechanism, Iterations: 4096, Password: password}})
+			want.Nil(t, err)
+			want.Nil(t, altered.Error())
+		}
+		kafkatest.Eventually(within(t), t, "the broker knows its users", func() bool {
+			return connect(t, k.Listener("SASL_SSL"), client.Config{TLS: trusting(), SASL: sasl.ScramSHA512(user, password)}).Ping(t.Context()) == nil
+		})
+	})
+	return k
+}
+
+func within(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func connect(t *testing.T, addr string, cfg client.Config) *client.Client {
+	cfg.Brokers, cfg.Logger = []string{addr}, slog.New(slog.NewTextHandler(t.Output(), nil))
+	cl, err := client.New(cfg)
+	want.Nil(t, err)
+	t.Cleanup(cl.Close)
+	return cl
+}
+
+// trusting trusts the lab's authority, and presents the given identities.
+func trusting(own ...testca.Identity) *tls.Config {
+	cfg := &tls.Config{RootCAs: authority.Pool()}
+	for _, id := range own {
+		cfg.Certificates = append(cfg.Certificates, id.Certificate)
+	}
+	return cfg
+}
+
+// unsignedToken is what Kafka's default validator takes.
+func unsignedToken(expiry time.Time) string {
+	encode := base64.RawURLEncoding.EncodeToString
+	return encode([]byte(`{"alg":"none"}`)) + "." + encode(fmt.Appendf(nil, `{"sub":%q,"iat":%d,"exp":%d}`, user, expiry.Add(-2*time.Hour).Unix(), expiry.Unix())) + "."
+}
