@@ -83,7 +83,7 @@ func New[K, V any](cl *client.Client, cfg Config, decoding Decoding[K, V]) (*Con
 		MinBytes: cfg.FetchMinBytes, MaxBytes: cfg.FetchMaxBytes, PartitionMaxBytes: cfg.PartitionMaxBytes,
 		BufferBytes: cfg.BufferBytes, MaxBatchBytes: cfg.MaxBatchBytes, MaxWait: cfg.FetchMaxWait,
 	})
-	c.reader, c.scout = c.fetcher.NewReader(), group.NewScout(c.cluster, c.onView)
+	c.reader, c.scout = c.fetcher.NewReader(), group.NewScout(c.cluster, c.onView, c.onRefusal)
 	c.loans.reader, c.loans.gate = c.reader, &c.gate
 	if cfg.Group != "" {
 		c.session = newSession(&c.cfg, c.cluster, c.fetcher, c.scout, &c.gate)

@@ -79,6 +79,17 @@ func (c *Consumer[K, V]) onView(view group.View) {
 	}
 }
 
+// onRefusal need not speak for listed topics outside a group, whose fetcher meets the same.
+func (c *Consumer[K, V]) onRefusal(err error) {
+	defer c.viewed.Notify()
+	switch {
+	case c.session != nil:
+		c.session.complain(err)
+	case c.byPattern.Load():
+		c.gate.complain(err)
+	}
+}
+
 // Assign is Subscribe for single partitions. Under a Group it commits, as the mode
 // allows, those that it gives up, and waits for that.
 func (c *Consumer[K, V]) Assign(ctx context.Context, partitions ...client.TopicPartition) error {
@@ -126,8 +137,11 @@ func (c *Consumer[K, V]) awaitPartitions(ctx context.Context, ready func(*holdin
 	}
 	for {
 		viewed := c.viewed.Next()
-		if view, _ := c.scout.View(); view.Known || !c.byPattern.Load() {
+		switch view, trouble := c.scout.View(); {
+		case view.Known || !c.byPattern.Load():
 			return nil
+		case trouble != nil && !cluster.Retriable(trouble):
+			return trouble
 		}
 		select {
 		case <-viewed:

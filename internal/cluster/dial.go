@@ -104,7 +104,7 @@ func (e *endpoint) encrypt(ctx context.Context, conn *Conn) error {
 		return fmt.Errorf("%w: TLS handshake: %w", ErrConnection, context.Cause(ctx))
 	case isAlert(err):
 		return e.refusedByPeer(err)
-	case !hungUp(err):
+	case !brokeOff(err):
 		return fmt.Errorf("%w: %w", ErrTLS, err)
 	case !e.proven.Load() && e.speaksPlaintext(ctx):
 		return errLacksTLS
@@ -170,8 +170,8 @@ func isAlert(err error) bool {
 	return ok && op.Op == "remote error"
 }
 
-// hungUp reports a handshake that the network ended, not a check.
-func hungUp(err error) bool {
+// brokeOff reports a handshake that the network ended, not a check.
+func brokeOff(err error) bool {
 	op, ok := errors.AsType[*net.OpError](err)
 	return ok && op.Op != "local error" || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
 		errors.Is(err, net.ErrClosed) || errors.Is(err, io.ErrClosedPipe)

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -135,11 +134,15 @@ func (e *endpoint) roundTrip(ctx context.Context, node int32, req kmsg.Request) 
 			return Reply{Response: resp, broker: conn.name}, nil
 		}
 		conn.Close()
-		if !e.proven.Load() && e.cluster.SASL == nil && errors.Is(err, ErrConnection) && !errors.Is(err, os.ErrDeadlineExceeded) && conn.serves(kmsg.SASLHandshake) {
-			return Reply{}, cmp.Or(e.missingLogin(ctx, conn.name), err)
+		hungUp := errors.Is(err, ErrConnection) && !errors.Is(err, os.ErrDeadlineExceeded)
+		if hungUp && !e.proven.Load() && e.cluster.SASL == nil && conn.serves(kmsg.SASLHandshake) {
+			if cause := e.missingLogin(ctx, conn.name); cause != nil {
+				e.lastFault.Store(&cause) // for the breaker to quote
+				return Reply{}, conn.Blame(cause)
+			}
 		}
 		// Nobody reads a spare, so only using it shows that the broker hung up.
-		if !reused || !errors.Is(err, ErrConnection) || errors.Is(err, os.ErrDeadlineExceeded) {
+		if !reused || !hungUp {
 			return Reply{}, err
 		}
 		e.dropSpares()

@@ -131,5 +131,5 @@ func (e *endpoint) missingLogin(ctx context.Context, name string) error {
 	if !errors.Is(err, wire.UnsupportedSASLMechanism) {
 		return nil
 	}
-	return conn.Blame(fmt.Errorf("%w: this port needs a SASL login, with %s, and the client has none (security.protocol)", ErrAuthentication, offered))
+	return fmt.Errorf("%w: this port needs a SASL login, with %s, and the client has none (security.protocol)", ErrAuthentication, offered)
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -94,7 +95,7 @@ func TestEveryMechanismLogsInToKafkaAgainOnTheSameConnection(t *testing.T) {
 func TestMutualTLSAndSASLWithoutTLSWorkOnKafka(t *testing.T) {
 	k := secured(t)
 	for listener, cfg := range map[string]client.Config{
-		"SSL": {TLS: trusting(authority.Issue(user))}, "SASL_PLAINTEXT": {SASL: sasl.ScramSHA256(user, password)},
+		"SSL": {TLS: trusting(authority.Issue(user))}, "SASL_PLAINTEXT": {SASL: sasl.ScramSHA256(oddUser, oddPassword)},
 	} {
 		echo(t, connect(t, k.Listener(listener), cfg), kafkatest.CreateTopic(t, k.Addrs(), kafkatest.Topic{}), func() bool { return true })
 	}
@@ -132,8 +133,7 @@ func TestAWrongSetupEndsEveryCallWithItsCause(t *testing.T) {
 			for name, call := range calls {
 				ctx := within(t)
 				err := call(ctx, connect(t, c.addr, c.cfg))
-				t.Logf("%s: %v", name, err)
-				want.Error(t, err, c.target, c.cause)
+				want.Error(t, fmt.Errorf("%s: %w", name, err), c.target, c.cause)
 				want.That(t, ctx.Err() == nil && !strings.Contains(err.Error(), "gave up"), "%s was retried until a timeout", name)
 				want.That(t, !strings.Contains(err.Error(), "s3cret"), "the error holds the password")
 			}
@@ -157,6 +157,7 @@ var calls = map[string]func(context.Context, *client.Client) error{
 	},
 	"Poll":            poll(consumer.Config{Topics: []string{"t"}}),
 	"Poll partitions": poll(consumer.Config{Partitions: []client.TopicPartition{{Topic: "t"}}}),
+	"Poll a pattern":  poll(consumer.Config{Pattern: regexp.MustCompile("t")}),
 	"Poll in a group": poll(consumer.Config{Topics: []string{"t"}, Group: "g"}),
 	"Run": func(ctx context.Context, cl *client.Client) error {
 		c, _ := consumer.New(cl, consumer.Config{Topics: []string{"t"}, Group: "g"}, consumer.Decoding[string, string]{})

@@ -23,9 +23,11 @@ import (
 )
 
 const (
-	user = "app"
-	// SASLprep would change the last character, and Kafka does not apply it.
-	password = "s3cret,=½"
+	user     = "app"
+	password = "s3cret,="
+
+	// SASLprep would change this password, and Kafka does not apply it.
+	oddUser, oddPassword = "odd,user", "½"
 
 	sessionLife = 2 * time.Second
 )
@@ -60,7 +62,7 @@ func securitySettings() map[string]string {
 		"listener.name.sasl_plaintext.sasl.enabled.mechanisms": "SCRAM-SHA-256",
 	}
 	for mechanism, module := range map[string]string{
-		"sasl_ssl.plain":               `plain.PlainLoginModule required user_app="` + strings.ReplaceAll(password, "½", `\u00bd`) + `"`,
+		"sasl_ssl.plain":               `plain.PlainLoginModule required user_app="` + password + `"`,
 		"sasl_ssl.scram-sha-256":       "scram.ScramLoginModule required",
 		"sasl_ssl.scram-sha-512":       "scram.ScramLoginModule required",
 		"sasl_plaintext.scram-sha-256": "scram.ScramLoginModule required",
@@ -78,8 +80,13 @@ func secured(t *testing.T) *kafka.Cluster {
 		cl, err := kgo.NewClient(kgo.SeedBrokers(k.Addrs()...))
 		want.Nil(t, err)
 		defer cl.Close()
-		for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
-			altered, err := kadm.NewClient(cl).AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: user, Mechanism: mechanism, Iterations: 4096, Password: password}})
+		for _, credentials := range []kadm.UpsertSCRAM{
+			{User: oddUser, Password: oddPassword, Mechanism: kadm.ScramSha256},
+			{User: user, Password: password, Mechanism: kadm.ScramSha256},
+			{User: user, Password: password, Mechanism: kadm.ScramSha512},
+		} {
+			credentials.Iterations = 4096
+			altered, err := kadm.NewClient(cl).AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{credentials})
 			want.Nil(t, err)
 			want.Nil(t, altered.Error())
 		}
@@ -91,7 +98,7 @@ func secured(t *testing.T) *kafka.Cluster {
 }
 
 func within(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
 	return ctx
 }

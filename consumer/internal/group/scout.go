@@ -17,10 +17,11 @@ import (
 // often while a listed topic is missing.
 type Scout struct {
 	// Fixed at construction.
-	cluster *cluster.Cluster
-	onView  func(View) // runs under mu, so that views arrive in order
-	turn    chan struct{}
-	prompt  wake.Signal
+	cluster   *cluster.Cluster
+	onView    func(View) // runs under mu, so that views arrive in order
+	onRefusal func(error)
+	turn      chan struct{}
+	prompt    wake.Signal
 
 	mu      sync.Mutex
 	sub     Subscription
@@ -34,9 +35,10 @@ type Scout struct {
 }
 
 // NewScout returns a scout that looks for nothing yet. onView hears of each view,
-// and must not block or call back.
-func NewScout(c *cluster.Cluster, onView func(View)) *Scout {
-	return &Scout{cluster: c, onView: onView, turn: make(chan struct{}, 1), prompt: wake.NewSignal(), view: View{Known: true}}
+// and onRefusal of a failure that waiting will not cure, such as a wrong password.
+// Neither may block or call back.
+func NewScout(c *cluster.Cluster, onView func(View), onRefusal func(error)) *Scout {
+	return &Scout{cluster: c, onView: onView, onRefusal: onRefusal, turn: make(chan struct{}, 1), prompt: wake.NewSignal(), view: View{Known: true}}
 }
 
 // Subscribe replaces the subscription. No view of the old one follows it.
@@ -90,7 +92,9 @@ func (s *Scout) look(ctx context.Context) (view View, satisfied bool) {
 	view, err := s.refresh(ctx, func() {})
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.trouble = err
+	if s.trouble = err; err != nil && ctx.Err() == nil && !cluster.Retriable(err) {
+		s.onRefusal(err)
+	}
 	return view, err == nil && view.Trouble == nil && !s.puzzled
 }
 
