@@ -3,6 +3,8 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -11,9 +13,12 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/client/admin"
+	"github.com/sluice/sluice/consumer"
 	"github.com/sluice/sluice/internal/want"
 	"github.com/sluice/sluice/minibroker"
 	"github.com/sluice/sluice/minibroker/brokertest"
+	"github.com/sluice/sluice/producer"
 )
 
 // fill writes count numbered records, under 50 keys, and returns their values.
@@ -124,4 +129,34 @@ func TestCopyThatCannotSaveSendsNothing(t *testing.T) {
 	inject(t, env, minibroker.Fault{Request: "OffsetCommit", Error: client.ErrGroupAuthorizationFailed})
 	wantMention(t, start(t, "topics", "copy", "t", "u", "-b", addr).wantExit(1), "save the progress", "GROUP_AUTHORIZATION_FAILED")
 	want.Equal(t, len(env.Values("u")), 0)
+}
+
+func TestCopyRedrivesEachDeadLetterOnce(t *testing.T) {
+	env, addr := oneTopic(t)
+	want.Nil(t, env.Admin.CreateTopic(t.Context(), admin.Topic{Name: "dead"}))
+	values := fill(t, addr, "t", 0, 4)
+	p, err := producer.New(env.Client, producer.Config{})
+	want.Nil(t, err)
+	defer func() { want.Nil(t, p.Close(t.Context())) }()
+	options := consumer.RunOptions{OnFailure: consumer.FailurePolicy{DeadLetter: consumer.DeadLetter{Topic: "dead", Producer: p}}}
+	handleAllBut := func(broken ...string) (handled []string) {
+		c, err := consumer.New(env.Client, consumer.Config{Group: "g", Topics: []string{"t"}, Start: client.Earliest(), StopAtEnd: true}, consumer.Decoding[string, string]{})
+		want.Nil(t, err)
+		want.Nil(t, c.Run(t.Context(), options, func(_ context.Context, r *client.Received[string, string]) error {
+			if slices.Contains(broken, r.Value) {
+				return errors.New("a bug")
+			}
+			handled = append(handled, r.Value)
+			return nil
+		}))
+		want.Nil(t, c.Close(t.Context()))
+		return handled
+	}
+	redrive := func() string { return start(t, "topics", "copy", "dead", "t", "-b", addr).wantExit(0) }
+
+	want.Equal(t, handleAllBut(values[2:]...), values[:2])
+	wantMention(t, redrive(), "copied 2 records")
+	want.Equal(t, handleAllBut(values[3]), values[2:3])
+	wantMention(t, redrive(), "copied 1 record ")
+	want.Equal(t, handleAllBut(), values[3:])
 }
