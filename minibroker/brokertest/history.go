@@ -1,0 +1,164 @@
+package brokertest
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/client/admin"
+)
+
+// A history is all that a verdict rests on.
+type history struct {
+	// What the application promises.
+	groups map[string][]string
+	copies map[string]string
+
+	// What it told the witness, in order.
+	sends        []send
+	transactions []outcome
+	handlings    []handling
+
+	// What the cluster holds. Logs are in each partition's order.
+	log       []entry // with aborted records
+	committed []entry
+	positions map[groupPartition]int64 // the next offsets to read
+	open      []place                  // where open transactions begin
+}
+
+type outcome int8
+
+const (
+	unknown outcome = iota
+	succeeded
+	failed
+)
+
+const noTransaction = -1
+
+type place struct {
+	topic     string
+	partition int32
+	offset    int64
+}
+
+func (p place) String() string { return fmt.Sprintf("%s/%d@%d", p.topic, p.partition, p.offset) }
+
+type entry struct {
+	place
+	key, id string
+}
+
+func (e entry) String() string { return fmt.Sprintf("%.60q at %v", e.id, e.place) }
+
+type send struct {
+	place       // once it has a result
+	id          string
+	outcome     outcome
+	transaction int // an index, or noTransaction
+}
+
+type handling struct {
+	group string
+	entry
+}
+
+type groupPartition struct {
+	group, topic string
+	partition    int32
+}
+
+// topics lists those that the application has named.
+func (h *history) topics() []string {
+	named := make(map[string]bool)
+	for _, topics := range h.groups {
+		for _, topic := range topics {
+			named[topic] = true
+		}
+	}
+	for from, to := range h.copies {
+		named[from], named[to] = true, true
+	}
+	for _, s := range h.sends {
+		named[s.topic] = true
+	}
+	for _, handled := range h.handlings {
+		named[handled.topic] = true
+	}
+	delete(named, "")
+	return slices.Sorted(maps.Keys(named))
+}
+
+// gather takes a history while the application may still be running. Its steps go from
+// effect to cause, so that what a group has committed is among the handlings, and what
+// was handled is in the logs.
+func (a App) gather(ctx context.Context, cl *client.Client, w *Witness) (*history, error) {
+	h, adm := &history{groups: a.Groups, copies: a.Copies, positions: make(map[groupPartition]int64)}, admin.New(cl)
+	if err := h.readPositions(ctx, adm); err != nil {
+		return nil, err
+	}
+	w.testify(h)
+	for _, topic := range h.topics() {
+		if err := h.findOpen(ctx, adm, topic); err != nil {
+			return nil, err
+		}
+		if err := h.readLogs(ctx, cl, w, topic); err != nil {
+			return nil, err
+		}
+	}
+	return h, nil
+}
+
+func (h *history) readPositions(ctx context.Context, adm *admin.Admin) error {
+	groups, err := adm.ListGroups(ctx)
+	if err != nil {
+		return err
+	}
+	for _, group := range groups {
+		if h.groups[group.Name] == nil {
+			continue
+		}
+		progress, err := adm.GroupProgress(ctx, group.Name)
+		if err != nil {
+			return err
+		}
+		for _, p := range progress.Partitions {
+			h.positions[groupPartition{group.Name, p.Topic, p.Partition}] = max(p.Committed, 0)
+		}
+	}
+	return nil
+}
+
+func (h *history) findOpen(ctx context.Context, adm *admin.Admin, topic string) error {
+	info, err := adm.DescribeTopic(ctx, topic)
+	if err != nil {
+		return err
+	}
+	for partition := range int32(len(info.Partitions)) {
+		producers, err := adm.DescribeProducers(ctx, client.TopicPartition{Topic: topic, Partition: partition})
+		if err != nil {
+			return err
+		}
+		for _, p := range producers {
+			if p.OpenSince >= 0 {
+				h.open = append(h.open, place{topic, partition, p.OpenSince})
+			}
+		}
+	}
+	return nil
+}
+
+func (h *history) readLogs(ctx context.Context, cl *client.Client, w *Witness, topic string) error {
+	for _, log := range []*[]entry{&h.committed, &h.log} {
+		records, err := readAll(ctx, cl, topic, log == &h.committed)
+		if err != nil {
+			return err
+		}
+		for _, r := range records {
+			*log = append(*log, w.entry(r))
+		}
+	}
+	return nil
+}

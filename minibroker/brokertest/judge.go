@@ -1,0 +1,201 @@
+package brokertest
+
+import (
+	"maps"
+	"slices"
+)
+
+// A name tells a record from all others, wherever in its topic it is.
+type name struct{ topic, id string }
+
+// A lane is where order is promised.
+type lane struct {
+	topic     string
+	partition int32
+	key       string
+}
+
+// A trial is a history, indexed.
+type trial struct {
+	*history
+	Verdict
+	at      map[place]string // every record's ID
+	visible map[place]bool   // the committed ones
+	stored  map[name]entry   // the first committed copy
+}
+
+// judge depends on the history alone.
+func judge(h *history) Verdict {
+	t := &trial{history: h, at: make(map[place]string), visible: make(map[place]bool), stored: make(map[name]entry)}
+	for _, e := range h.log {
+		t.at[e.place] = e.id
+	}
+	for _, e := range h.committed {
+		t.visible[e.place] = true
+		if first, twice := t.stored[name{e.topic, e.id}]; twice {
+			t.find(Duplicated, "%v is also at %v", first, e.place)
+		} else {
+			t.stored[name{e.topic, e.id}] = e
+		}
+	}
+	for _, p := range h.open {
+		t.find(Hanging, "it begins at %v", p)
+	}
+	t.checkSends()
+	t.checkFailures()
+	t.checkAtomicity()
+	t.checkHandlings()
+	for _, group := range slices.Sorted(maps.Keys(h.groups)) {
+		t.checkGroup(group)
+	}
+	for _, from := range slices.Sorted(maps.Keys(h.copies)) {
+		t.checkCopy(from, h.copies[from])
+	}
+	if t.Acknowledged+t.Handled == 0 {
+		t.find(Untested, "the witness heard of no record that was acknowledged or handled")
+	}
+	return t.Verdict
+}
+
+func (t *trial) aborted(s send) bool {
+	return s.transaction != noTransaction && t.transactions[s.transaction] == failed
+}
+
+// told returns what the application may believe of a send, given its transaction.
+func (t *trial) told(s send) outcome {
+	if s.transaction == noTransaction || s.outcome == failed || t.transactions[s.transaction] == succeeded {
+		return s.outcome
+	}
+	return t.transactions[s.transaction]
+}
+
+// checkSends looks for each acknowledged record.
+func (t *trial) checkSends() {
+	var order []entry
+	for _, s := range t.sends {
+		switch told := t.told(s); {
+		case t.aborted(s):
+			t.Aborted++
+		case told == failed:
+			t.Failed++
+		case told == unknown:
+			t.Unknown++
+		default:
+			t.Acknowledged++
+			promised := entry{place: s.place, id: s.id}
+			e, ok := t.stored[name{s.topic, s.id}]
+			if !ok {
+				t.find(Lost, "%v", promised)
+				continue
+			}
+			if s.offset >= 0 && t.at[s.place] != s.id {
+				t.find(Inconsistent, "%v was acknowledged at %v", e, s.place)
+			}
+			order = append(order, e)
+		}
+	}
+	t.checkOrder(order, "sent")
+}
+
+// checkOrder wants each key's records to have rising offsets, repeats aside.
+func (t *trial) checkOrder(records []entry, verb string) {
+	seen, last := make(map[place]bool), make(map[lane]entry)
+	for _, e := range records {
+		if e.key == "" || seen[e.place] {
+			continue
+		}
+		l := lane{e.topic, e.partition, e.key}
+		if before, ok := last[l]; ok && before.offset > e.offset {
+			t.find(Reordered, "%v was %s before %v, with key %.60q", before, verb, e, e.key)
+		}
+		seen[e.place], last[l] = true, e
+	}
+}
+
+// checkFailures looks for records that no attempt should have stored.
+func (t *trial) checkFailures() {
+	excused := make(map[name]bool) // an attempt without a result has no topic
+	for _, s := range t.sends {
+		if t.told(s) != failed {
+			excused[name{s.topic, s.id}] = true
+		}
+	}
+	for _, s := range t.sends {
+		n := name{s.topic, s.id}
+		switch e, ok := t.stored[n]; {
+		case !ok || excused[n] || excused[name{id: s.id}]:
+		case t.aborted(s):
+			t.find(AbortedRead, "%v is committed, and its transaction was reported as aborted", e)
+		default:
+			t.find(FailedStored, "%v", e)
+		}
+	}
+}
+
+// checkAtomicity covers transactions whose outcome the application never learned.
+func (t *trial) checkAtomicity() {
+	first := make(map[int]send)
+	for _, s := range t.sends {
+		if s.transaction == noTransaction || t.transactions[s.transaction] != unknown || s.outcome != succeeded || s.offset < 0 {
+			continue
+		}
+		if other, ok := first[s.transaction]; !ok {
+			first[s.transaction] = s
+		} else if t.visible[other.place] != t.visible[s.place] {
+			t.find(Torn, "only one of %v and %v is committed", entry{place: other.place, id: other.id}, entry{place: s.place, id: s.id})
+		}
+	}
+}
+
+// checkHandlings wants each record that was handled to be committed where it was seen.
+func (t *trial) checkHandlings() {
+	t.Handled = len(t.handlings)
+	for _, h := range t.handlings {
+		switch id, ok := t.at[h.place]; {
+		case !ok:
+			t.find(Inconsistent, "group %s handled %v, where there is now no record", h.group, h.entry)
+		case id != h.id:
+			t.find(Inconsistent, "group %s handled %v, where there is now %.60q", h.group, h.entry, id)
+		case !t.visible[h.place]:
+			t.find(AbortedRead, "group %s handled %v", h.group, h.entry)
+		}
+	}
+}
+
+func (t *trial) checkGroup(group string) {
+	var order []entry
+	handled := make(map[name]bool)
+	for _, h := range t.handlings {
+		if h.group == group {
+			handled[name{h.topic, h.id}], order = true, append(order, h.entry)
+		}
+	}
+	t.checkOrder(order, "handled by group "+group)
+
+	stalled := make(map[groupPartition]bool)
+	for _, e := range t.committed {
+		switch gp := (groupPartition{group, e.topic, e.partition}); {
+		case !slices.Contains(t.groups[group], e.topic) || stalled[gp]:
+		case e.offset >= t.positions[gp]:
+			stalled[gp] = true
+			t.find(Stalled, "group %s has not committed %v", group, e)
+		case !handled[name{e.topic, e.id}]:
+			t.find(Unhandled, "group %s passed %v", group, e)
+		}
+	}
+}
+
+func (t *trial) checkCopy(from, to string) {
+	var order []entry
+	for _, e := range t.committed {
+		switch copied, ok := t.stored[name{to, e.id}]; {
+		case e.topic == from && ok:
+			order = append(order, copied)
+		case e.topic == from:
+			t.find(Lost, "%v has no copy in %s", e, to)
+		case e.topic == to && t.stored[name{from, e.id}] == entry{}:
+			t.find(AbortedRead, "%v is a copy of no committed record of %s", e, from)
+		}
+	}
+	t.checkOrder(order, "in "+from)
+}

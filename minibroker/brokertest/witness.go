@@ -1,0 +1,104 @@
+package brokertest
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/interceptors"
+	"github.com/sluice/sluice/producer"
+)
+
+// A Witness hears what an [App] sends and handles. It is safe for concurrent use.
+type Witness struct {
+	id func(client.Record) string
+
+	mu           sync.Mutex
+	sends        []send
+	transactions []outcome
+	handlings    []handling
+}
+
+// Sent notes that a record is about to be sent, and returns the callback for its
+// result. The ID is the record's value, unless [App.ID] says otherwise. Records with
+// one key must be stored in the order of these calls.
+//
+// With another client, call the callback with the Topic, Partition, Offset (or -1) and
+// Err. An error leaves it open whether the record is stored, unless it is a
+// [producer.DeliveryError] without MaybeStored. So does a callback that is never called.
+func (w *Witness) Sent(id string) producer.Callback { return w.sent(id, noTransaction) }
+
+func (w *Witness) sent(id string, transaction int) producer.Callback {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	i := len(w.sends)
+	w.sends = append(w.sends, send{id: id, transaction: transaction})
+	return func(_ context.Context, r client.Result) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.sends[i].place, w.sends[i].outcome = place{r.Topic, r.Partition, r.Offset}, outcomeOf(r.Err)
+	}
+}
+
+func outcomeOf(err error) outcome {
+	undelivered, ok := errors.AsType[*producer.DeliveryError](err)
+	switch {
+	case err == nil:
+		return succeeded
+	case ok && !undelivered.MaybeStored || errors.Is(err, interceptors.ErrDrop):
+		return failed
+	default:
+		return unknown
+	}
+}
+
+// Handled notes that a group has finished its work on a record. Call it before the
+// record can be committed. It is no fault to handle a record again.
+func (w *Witness) Handled(group string, r client.Record) {
+	h := handling{group, w.entry(r)}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.handlings = append(w.handlings, h)
+}
+
+func (w *Witness) entry(r client.Record) entry {
+	return entry{place{r.Topic, r.Partition, r.Offset}, string(r.Key), w.id(r)}
+}
+
+// A Transaction is a [Witness] for the records of one transaction.
+type Transaction struct {
+	witness *Witness
+	index   int
+}
+
+// Begin notes a new transaction.
+func (w *Witness) Begin() Transaction {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.transactions = append(w.transactions, unknown)
+	return Transaction{w, len(w.transactions) - 1}
+}
+
+// Sent is [Witness.Sent] for a record of the transaction.
+func (t Transaction) Sent(id string) producer.Callback { return t.witness.sent(id, t.index) }
+
+// End notes how it went: nil is a commit, and [producer.ErrAborted] an abort. Any other
+// error leaves that open, and its records must then be all committed or all aborted.
+func (t Transaction) End(err error) {
+	t.witness.mu.Lock()
+	defer t.witness.mu.Unlock()
+	switch {
+	case err == nil:
+		t.witness.transactions[t.index] = succeeded
+	case errors.Is(err, producer.ErrAborted) && !errors.Is(err, producer.ErrUnknownOutcome):
+		t.witness.transactions[t.index] = failed
+	}
+}
+
+func (w *Witness) testify(h *history) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	h.sends, h.transactions, h.handlings = slices.Clone(w.sends), slices.Clone(w.transactions), slices.Clone(w.handlings)
+}

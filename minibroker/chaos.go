@@ -1,0 +1,139 @@
+package minibroker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	minChaosNodes = 3
+	minChaosPace  = 10 * time.Millisecond
+	maxChaosPace  = time.Hour
+)
+
+// Chaos is a schedule of faults. It depends only on the seed, the pace and the number
+// of nodes, and never on what clients do, or when.
+//
+// It destroys nothing that an in-sync replica had, so an application with acks=all and
+// idempotence can survive it. One with acks=1 loses records of a replicated topic.
+type Chaos struct {
+	Seed uint64
+
+	// Rounds is how often each kind of fault comes: once.
+	Rounds int
+
+	// Pace is about how long a fault lasts, from 10ms to 1h: 1s. A round takes some
+	// twenty times as long.
+	Pace time.Duration
+
+	// OnFault, which may be nil, gets a description of each fault before it strikes.
+	OnFault func(description string)
+}
+
+// RunChaos inflicts a schedule on a cluster of three nodes or more, all of them up. It
+// returns how many requests the faults struck.
+//
+// It heals each fault before the next, and also when ctx ends, which stops it early
+// with ctx's error.
+func (b *Broker) RunChaos(ctx context.Context, c Chaos) (hits int, err error) {
+	c.Rounds, c.Pace = cmp.Or(c.Rounds, 1), cmp.Or(c.Pace, time.Second)
+	switch {
+	case b.nodes < minChaosNodes:
+		return 0, fmt.Errorf("minibroker: chaos needs %d nodes or more, and Config.Nodes is %d", minChaosNodes, b.nodes)
+	case c.Rounds < 0:
+		return 0, errors.New("minibroker: Chaos.Rounds cannot be negative")
+	case c.Pace < minChaosPace || c.Pace > maxChaosPace:
+		return 0, fmt.Errorf("minibroker: Chaos.Pace is %v, and must be from %v to %v", c.Pace, minChaosPace, maxChaosPace)
+	}
+	for m := range c.schedule(b.nodes) {
+		if c.OnFault != nil && ctx.Err() == nil {
+			c.OnFault(m.String())
+		}
+		struck, err := m.inflict(ctx, b)
+		if hits += struck; err != nil {
+			return hits, err
+		}
+	}
+	return hits, nil
+}
+
+// A mishap is one step of a schedule: a blow to the cluster, amid trouble with requests.
+type mishap struct {
+	blow
+	node  int32
+	noise []Fault
+	calm  time.Duration // before the blow
+	lasts time.Duration
+}
+
+// noisyRequests has the busiest twice.
+var noisyRequests = []string{
+	"Produce", "Produce", "Fetch", "Fetch", "OffsetCommit", "OffsetCommit", "EndTxn", "EndTxn",
+	"Metadata", "ListOffsets", "FindCoordinator", "OffsetFetch",
+	"JoinGroup", "SyncGroup", "Heartbeat", "ConsumerGroupHeartbeat",
+	"InitProducerId", "AddPartitionsToTxn", "TxnOffsetCommit",
+}
+
+func (c Chaos) schedule(nodes int32) iter.Seq[mishap] {
+	return func(yield func(mishap) bool) {
+		luck := rand.New(rand.NewPCG(c.Seed, 0))
+		tenths := func(choices ...time.Duration) time.Duration { return c.Pace * choices[luck.IntN(len(choices))] / 10 }
+		for range c.Rounds {
+			for _, kind := range luck.Perm(len(blows)) {
+				m := mishap{blow: blows[kind], node: 1 + luck.Int32N(nodes), calm: tenths(3, 5, 10), lasts: tenths(4, 5, 10, 10, 15, 30)}
+				for range 2 {
+					f := Fault{Request: noisyRequests[luck.IntN(len(noisyRequests))], Times: 1 + luck.IntN(4), After: true}
+					if f.Drop = luck.IntN(2) == 0; !f.Drop {
+						f.Delay, f.After = tenths(2, 10, 25), luck.IntN(2) == 0
+					}
+					m.noise = append(m.noise, f)
+				}
+				if !yield(m) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (m mishap) String() string {
+	parts := []string{strings.NewReplacer("NODE", fmt.Sprint("node ", m.node), "TIME", m.lasts.String()).Replace(m.text)}
+	for _, f := range m.noise {
+		switch {
+		case f.Drop:
+			parts = append(parts, fmt.Sprintf("lose the reply to %d %s", f.Times, f.Request))
+		case f.After:
+			parts = append(parts, fmt.Sprintf("delay the reply to %d %s by %v", f.Times, f.Request, f.Delay))
+		default:
+			parts = append(parts, fmt.Sprintf("delay %d %s by %v", f.Times, f.Request, f.Delay))
+		}
+	}
+	return strings.Join(parts, "; ")
+}
+
+func (m mishap) inflict(ctx context.Context, b *Broker) (hits int, err error) {
+	h := &havoc{ctx: ctx, broker: b, mishap: m}
+	for _, f := range m.noise {
+		h.inject(f)
+	}
+	h.wait(m.calm)
+	m.strike(h)
+	for _, undo := range slices.Backward(h.undo) {
+		if err := undo(); err != nil {
+			h.err = err // it outranks the end of ctx
+		}
+	}
+	// The next blow must find every replica in sync, or it would depend on timing.
+	h.do(func() error { return b.AwaitReplication(ctx) })
+	for _, injection := range h.injections {
+		hits += injection.Hits()
+	}
+	return hits, h.err
+}
