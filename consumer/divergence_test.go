@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/consumer"
 	"github.com/sluice/sluice/internal/want"
 	"github.com/sluice/sluice/minibroker"
+	"github.com/sluice/sluice/producer"
 )
 
 func onTwoUncleanNodes(t *testing.T, test func(r *rig, leader, follower int32)) {
@@ -143,5 +144,35 @@ func TestTheLongestRequestTimeoutDoesNotOverflow(t *testing.T) {
 		want.Equal(r, err.Error(), context.DeadlineExceeded.Error())
 		// One connection is for fetches. Metadata and the offset lookup share another, unless they overlap.
 		want.That(r, r.tap.Seen(kmsg.ApiVersions) <= 3, "it connected %d times", r.tap.Seen(kmsg.ApiVersions))
+	})
+}
+
+func TestAFailedRecordBehindANewLeadersMarkerIsNoTruncation(t *testing.T) {
+	inCluster(t, minibroker.Config{Nodes: 2}, admin.Topic{Replicas: 2}, func(r *rig) {
+		moveLeader := func() {
+			r.AwaitReplication()
+			r.MoveLeader("t", 0, 3-r.Leader("t", 0))
+		}
+		p, err := producer.New(r.Client, producer.Config{TransactionalID: "x"})
+		want.Nil(r, err)
+		w, err := producer.NewWriter(p, producer.WriterConfig[string, string]{Topic: "t"})
+		want.Nil(r, err)
+		want.Nil(r, p.Transact(r.Context(), func(ctx context.Context) error {
+			_, err := w.SendSync(ctx, message{Value: "a"})
+			moveLeader()
+			return err
+		}))
+		want.Nil(r, p.Close(r.Context()))
+		settle()
+		r.write(0, "b")
+
+		c, refusal := r.consumer(fromStart(consumer.Config{OnOutOfRange: consumer.ResetNever})), errors.New("not now")
+		err = c.Run(r.soon(), consumer.RunOptions{}, func(_ context.Context, record *client.Received[string, string]) error {
+			return map[string]error{"b": refusal}[record.Value]
+		})
+		want.Error(r, err, refusal, "offset 2")
+		r.Kill(r.Leader("t", 0)) // a new leader is asked whether the position is still in the log
+		settle()
+		want.Equal(r, r.take(c, 1), []string{"b"})
 	})
 }

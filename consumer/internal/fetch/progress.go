@@ -134,7 +134,13 @@ func (r *Reader) Unread() {
 // offset, which it returns, not to a gap before it.
 func (r *Reader) UnreadLast() int64 {
 	if len(r.lent) > 0 {
-		r.lent[len(r.lent)-1].out.Store(r.lastOffset())
+		// The gap may be of a later epoch than the batch before it. The lock keeps
+		// a commit from seeing the new offset with the old epoch.
+		s := r.lent[len(r.lent)-1]
+		r.fetcher.mu.Lock()
+		s.outEpoch.Store(r.epoch)
+		s.out.Store(r.lastOffset())
+		r.fetcher.mu.Unlock()
 	}
 	r.Unread()
 	return r.lastOffset()
