@@ -3,7 +3,6 @@ package minibroker
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"math/rand/v2"
@@ -37,6 +36,19 @@ type Chaos struct {
 	OnFault func(description string)
 }
 
+// Check returns why the schedule cannot run on that many nodes, or nil.
+func (c Chaos) Check(nodes int) error {
+	switch {
+	case nodes < minChaosNodes:
+		return fmt.Errorf("it needs %d nodes or more, and the cluster has %d", minChaosNodes, nodes)
+	case c.Rounds < 0:
+		return fmt.Errorf("it cannot have %d rounds", c.Rounds)
+	case c.Pace != 0 && (c.Pace < minChaosPace || c.Pace > maxChaosPace):
+		return fmt.Errorf("its pace is %v, and must be from %v to %v", c.Pace, minChaosPace, maxChaosPace)
+	}
+	return nil
+}
+
 // RunChaos inflicts a schedule on a cluster of three nodes or more, all of them up. It
 // returns how many requests the faults struck.
 //
@@ -44,13 +56,8 @@ type Chaos struct {
 // with ctx's error.
 func (b *Broker) RunChaos(ctx context.Context, c Chaos) (hits int, err error) {
 	c.Rounds, c.Pace = cmp.Or(c.Rounds, 1), cmp.Or(c.Pace, time.Second)
-	switch {
-	case b.nodes < minChaosNodes:
-		return 0, fmt.Errorf("minibroker: chaos needs %d nodes or more, and Config.Nodes is %d", minChaosNodes, b.nodes)
-	case c.Rounds < 0:
-		return 0, errors.New("minibroker: Chaos.Rounds cannot be negative")
-	case c.Pace < minChaosPace || c.Pace > maxChaosPace:
-		return 0, fmt.Errorf("minibroker: Chaos.Pace is %v, and must be from %v to %v", c.Pace, minChaosPace, maxChaosPace)
+	if err := c.Check(int(b.nodes)); err != nil {
+		return 0, failed("chaos", err)
 	}
 	for m := range c.schedule(b.nodes) {
 		if c.OnFault != nil && ctx.Err() == nil {

@@ -76,3 +76,20 @@ func TestClosedOutputEndsConsumeQuietly(t *testing.T) {
 	writer.write("unread\n")
 	want.Equal(t, reader.wantExit(0), "")
 }
+
+func TestBrokerLogsTheFaultsOfItsSeedAndHeals(t *testing.T) {
+	t.Parallel()
+	wantMention(t, start(t, "broker", "--chaos", "7").wantExit(2), "--nodes", "3 nodes or more")
+	wantMention(t, start(t, "broker", "--chaos-pace", "1s").wantExit(2), "needs --chaos")
+
+	broker, addrs := startBroker(t, "--nodes", "3", "--chaos", "7", "--chaos-pace", "50ms")
+	for ctx := t.Context(); ; { // until a fault is felt
+		cl := connect(t, addrs[:1])
+		err := cl.Ping(ctx)
+		if cl.Close(); err != nil {
+			break
+		}
+	}
+	broker.signal(os.Interrupt)
+	wantMention(t, broker.wantExit(0), "chaos: seed 7", "chaos: hold the replication of node 2 for 150ms", "chaos: healed")
+}

@@ -129,7 +129,7 @@ func (a App) Try(ctx context.Context, cl *client.Client, faults func(ctx context
 // the last history that it took.
 func (a App) settle(ctx context.Context, cl *client.Client, w *Witness, consumed <-chan struct{}) (*history, error) {
 	deadline := time.Now().Add(a.Patience)
-	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+	for pause := 100 * time.Millisecond; ; pause = min(3*pause, 5*time.Second) {
 		hopeless := false
 		select {
 		case <-consumed:
@@ -139,7 +139,7 @@ func (a App) settle(ctx context.Context, cl *client.Client, w *Witness, consumed
 		bounded, cancel := context.WithTimeout(ctx, patience)
 		h, err := a.gather(bounded, cl, w)
 		cancel()
-		if err == nil && h.open == nil && (hopeless || judge(h).Findings[Stalled] == nil) || time.Now().After(deadline) {
+		if err == nil && h.open == nil && (hopeless || h.caughtUp()) || time.Now().After(deadline) {
 			return h, err
 		}
 		select {

@@ -91,6 +91,20 @@ func (h *history) topics() []string {
 	return slices.Sorted(maps.Keys(named))
 }
 
+// isAhead reports a record that a group should have committed, and has not.
+func (h *history) isAhead(e entry, group string) bool {
+	return slices.Contains(h.groups[group], e.topic) && e.offset >= h.positions[groupPartition{group, e.topic, e.partition}]
+}
+
+func (h *history) caughtUp() bool {
+	for group := range h.groups {
+		if slices.ContainsFunc(h.committed, func(e entry) bool { return h.isAhead(e, group) }) {
+			return false
+		}
+	}
+	return true
+}
+
 // gather takes a history while the application may still be running. Its steps go from
 // effect to cause, so that what a group has committed is among the handlings, and what
 // was handled is in the logs.

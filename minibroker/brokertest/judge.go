@@ -176,7 +176,7 @@ func (t *trial) checkGroup(group string) {
 	for _, e := range t.committed {
 		switch gp := (groupPartition{group, e.topic, e.partition}); {
 		case !slices.Contains(t.groups[group], e.topic) || stalled[gp]:
-		case e.offset >= t.positions[gp]:
+		case t.isAhead(e, group):
 			stalled[gp] = true
 			t.find(Stalled, "group %s has not committed %v", group, e)
 		case !handled[name{e.topic, e.id}]:

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,15 +16,27 @@ import (
 func (a *app) brokerCommand() *cobra.Command {
 	cfg := minibroker.Config{Nodes: 1}
 	var settings pairs
-	cmd := a.command("broker", "Run the minibroker until a signal stops it", func(ctx context.Context, _ []string) error {
+	chaos := minibroker.Chaos{Rounds: math.MaxInt, OnFault: func(fault string) { a.notes.Print("chaos: ", fault) }}
+	var cmd *cobra.Command
+	cmd = a.command("broker", "Run the minibroker until a signal stops it", func(ctx context.Context, _ []string) error {
 		if len(cfg.Racks) > 0 && len(cfg.Racks) != cfg.Nodes {
 			return usagef("--racks names %d racks, and --nodes is %d", len(cfg.Racks), cfg.Nodes)
 		}
 		cfg.Settings, cfg.Logger = settings.toMap(), a.logger
-		return a.serve(ctx, cfg)
+		switch chaotic := cmd.Flags().Changed("chaos"); {
+		case !chaotic && cmd.Flags().Changed("chaos-pace"):
+			return usagef("--chaos-pace needs --chaos")
+		case !chaotic:
+			return a.serve(ctx, cfg, func(*minibroker.Broker) error { <-ctx.Done(); return nil })
+		}
+		if err := chaos.Check(cfg.Nodes); err != nil {
+			return usagef("--chaos: %v; see --nodes and --chaos-pace", err)
+		}
+		return a.serve(ctx, cfg, func(b *minibroker.Broker) error { return a.runChaos(ctx, b, chaos) })
 	})
 	cmd.Long = cmd.Short + ".\n\nOnce it is serving, it prints \"ready HOST:PORT[,HOST:PORT...]\"."
-	cmd.Example = "  sluice broker --dir data --set num.partitions=3\n  sluice broker --nodes 3 --racks a,b,c"
+	cmd.Example = "  sluice broker --dir data --set num.partitions=3\n  sluice broker --nodes 3 --racks a,b,c\n" +
+		"  sluice broker --nodes 3 --chaos 7 --set default.replication.factor=3 --set min.insync.replicas=2"
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.Addr, "listen", "127.0.0.1:9092", "the `HOST:PORT` to listen on; further nodes take the next ports, and port 0 picks free ones")
 	flags.StringVar(&cfg.Advertise, "advertise", "", "the `HOST[:PORT]` that clients are told to connect to")
@@ -30,10 +44,12 @@ func (a *app) brokerCommand() *cobra.Command {
 	flags.Var(countOf(&cfg.Nodes), "nodes", "how many nodes, each with its own port and replicas")
 	flags.StringSliceVar(&cfg.Racks, "racks", nil, "the rack of each node, as `RACK[,...]`")
 	flags.Var(&settings, "set", "a broker setting under Kafka's name; repeatable")
+	flags.Uint64Var(&chaos.Seed, "chaos", 0, "inflict the faults of `SEED` without end, and log each; needs --nodes 3 or more")
+	flags.DurationVar(&chaos.Pace, "chaos-pace", time.Second, "about how long each fault lasts")
 	return cmd
 }
 
-func (a *app) serve(ctx context.Context, cfg minibroker.Config) error {
+func (a *app) serve(ctx context.Context, cfg minibroker.Config, meanwhile func(*minibroker.Broker) error) error {
 	broker, err := minibroker.Start(ctx, cfg)
 	if err != nil {
 		return err
@@ -42,6 +58,15 @@ func (a *app) serve(ctx context.Context, cfg minibroker.Config) error {
 	if _, err := fmt.Fprintln(a.stdout, "ready", strings.Join(broker.Addrs(), ",")); err != nil && !errors.Is(err, errOutputClosed) {
 		return errors.Join(err, broker.Close())
 	}
-	<-ctx.Done()
-	return broker.Close()
+	return errors.Join(meanwhile(broker), broker.Close())
+}
+
+func (a *app) runChaos(ctx context.Context, broker *minibroker.Broker, chaos minibroker.Chaos) error {
+	a.notes.Printf("chaos: seed %d; a topic needs several replicas to stay available, and acks=all to lose nothing", chaos.Seed)
+	hits, err := broker.RunChaos(ctx, chaos)
+	if !errors.Is(err, ctx.Err()) {
+		return err
+	}
+	a.notes.Printf("chaos: healed; the faults struck %d requests", hits)
+	return nil
 }
