@@ -1,0 +1,52 @@
+package chaos
+
+import (
+	"fmt"
+	"log/slog"
+	"testing"
+	"testing/synctest"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/client/admin"
+	"github.com/sluice/sluice/consumer"
+	"github.com/sluice/sluice/internal/want"
+	"github.com/sluice/sluice/lab/internal/workload"
+	"github.com/sluice/sluice/minibroker"
+	"github.com/sluice/sluice/minibroker/brokertest"
+)
+
+func TestMain(m *testing.M) {
+	workload.ServeIfPlugin()
+	m.Run()
+}
+
+func TestNoScheduleOfFaultsBreaksAPromise(t *testing.T) {
+	plugin := workload.StartPlugin(t)
+	for seed := range uint64(want.Rounds(20, 200)) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) { trySeed(t, seed, plugin) })
+		})
+	}
+}
+
+// trySeed takes the protocols from the seed, so that any eight in a row have every mix.
+func trySeed(t *testing.T, seed uint64, plugin *workload.Plugin) {
+	settings := workload.Settings()
+	settings["transaction.version"] = []string{"2", "1"}[seed%2]
+	settings["min.insync.replicas"], settings["replica.lag.time.max.ms"] = "2", "1200" // some holds shrink the ISR
+	topic := func(name string) admin.Topic {
+		return admin.Topic{Name: name, Partitions: workload.Partitions, Replicas: 3}
+	}
+	logger := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
+	env := brokertest.NewInMemory(t, minibroker.Config{Nodes: 3, Settings: settings, Logger: logger}, topic("orders"), topic("payments"), topic("copies"))
+
+	v := env.TryChaos(minibroker.Chaos{Seed: seed}, workload.Workload{
+		Seed: seed, Plugin: plugin, Client: client.Config{Brokers: env.Broker.Addrs(), Dial: env.Dial, Logger: logger},
+		Orders: "orders", Payments: "payments", Copies: "copies",
+		CopierProtocol: []consumer.Protocol{consumer.ProtocolClassic, consumer.ProtocolConsumer}[seed/2%2],
+	}.App())
+	t.Log(v)
+	want.Equal(t, len(v.Findings), 0)
+	want.That(t, v.Aborted > 0 && len(env.CommittedValues("copies")) > 0, "no transaction was aborted, or none was copied")
+}

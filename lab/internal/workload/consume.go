@@ -1,0 +1,101 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sluice/sluice/assignors"
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/consumer"
+	"github.com/sluice/sluice/producer"
+)
+
+const classicGroup, incrementalGroup, copierGroup = "classic", "incremental", "copier"
+
+func (p *process) newConsumer(cfg consumer.Config) (*consumer.Consumer[string, string], error) {
+	// No fault of the trial may put a position out of range.
+	cfg.Start, cfg.OnOutOfRange, cfg.ReadCommitted = client.Earliest(), consumer.ResetNever, true
+	cfg.MaxPollInterval = 10 * time.Second
+	if cfg.Protocol == consumer.ProtocolClassic {
+		cfg.SessionTimeout, cfg.Heartbeat = sessionTimeout, heartbeat
+		cfg.Assignors = []assignors.Assignor{[]assignors.Assignor{assignors.Range(), assignors.CooperativeSticky()}[p.Seed/4%2]}
+	}
+	return consumer.New(p.client, cfg, consumer.Decoding[string, string]{})
+}
+
+// mortal runs a member until ctx ends, or until it dies: its connections then drop, so
+// that it can neither commit nor leave.
+func (p *process) mortal(ctx context.Context, run func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	cl := p.client
+	death := time.AfterFunc(time.Duration(3000+p.luck.IntN(20000))*time.Millisecond, func() {
+		cl.Close()
+		cancel()
+	})
+	if err := run(ctx); death.Stop() {
+		return err
+	}
+	return nil
+}
+
+func (p *process) handleClassic(ctx context.Context) error {
+	return p.handle(ctx, classicGroup, consumer.ProtocolClassic)
+}
+
+func (p *process) handleIncremental(ctx context.Context) error {
+	return p.handle(ctx, incrementalGroup, consumer.ProtocolConsumer)
+}
+
+func (p *process) handle(ctx context.Context, group string, protocol consumer.Protocol) error {
+	c, err := p.newConsumer(consumer.Config{
+		Group: group, Protocol: protocol, Topics: []string{p.Orders, p.Payments}, Commit: consumer.CommitPeriodically(200 * time.Millisecond),
+	})
+	if err != nil {
+		return err
+	}
+	defer closeSoon(ctx, c)
+	opts := consumer.RunOptions{Workers: 8, Order: consumer.ByKey, Grace: 10 * time.Millisecond}
+	return p.mortal(ctx, func(ctx context.Context) error {
+		return c.Run(ctx, opts, func(ctx context.Context, r *client.Received[string, string]) error {
+			// Uneven work lets a later record overtake, if anything allows it to.
+			if err := errors.Join(checkPluginsMark(&r.Raw), pause(ctx, time.Duration(r.Raw.Offset*7%30)*time.Millisecond)); err != nil {
+				return err
+			}
+			p.witness.Handled(group, r.Raw)
+			return nil
+		})
+	})
+}
+
+func (p *process) copy(ctx context.Context) error {
+	out, w, err := p.newWriter(fmt.Sprint("copier-", p.index))
+	if err != nil {
+		return err
+	}
+	defer closeSoon(ctx, out)
+	c, err := p.newConsumer(consumer.Config{
+		Group: copierGroup, Protocol: p.CopierProtocol, Topics: []string{p.Payments}, Commit: consumer.CommitManually(), MaxPollRecords: 20,
+	})
+	if err != nil {
+		return err
+	}
+	defer closeSoon(ctx, c)
+	err = p.mortal(ctx, func(ctx context.Context) error {
+		return c.Transact(ctx, out, func(ctx context.Context, batch consumer.Batch[string, string]) error {
+			for _, r := range batch.Records {
+				if err := w.Send(ctx, message{Topic: p.Copies, Key: r.Key, Value: r.Value}, nil); err != nil {
+					return err
+				}
+				p.witness.Handled(copierGroup, r.Raw)
+			}
+			return nil
+		})
+	})
+	if _, unreadable := errors.AsType[*consumer.ReadError](err); !unreadable && (mustStartAnew(err) || errors.Is(err, producer.ErrAborted)) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,102 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/interceptors"
+	"github.com/sluice/sluice/internal/want"
+	"github.com/sluice/sluice/partitioners"
+	"github.com/sluice/sluice/plugins"
+)
+
+const mark = "plugin"
+
+// ServeIfPlugin belongs at the start of TestMain. It does not return if the test
+// binary was started by [StartPlugin].
+func ServeIfPlugin() {
+	if !plugins.Hosted() {
+		return
+	}
+	plugins.Serve(func(context.Context, *client.Settings) (plugins.Set, error) {
+		return plugins.Set{
+			Partitioner: partitioners.Func(func(_ partitioners.Topic, r *client.Record) int32 { return home(r.Key) }),
+			Interceptor: interceptors.Batch{OnSend: func(_ context.Context, records []client.Record, _ []error) error {
+				for i := range records {
+					records[i].Headers = []client.Header{{Key: mark, Value: records[i].Value}}
+				}
+				return nil
+			}},
+		}, nil
+	})
+}
+
+func home(key []byte) int32 { return int32(crc32.ChecksumIEEE(key) % Partitions) }
+
+func checkPluginsMark(r *client.Record) error {
+	if r.Partition != home(r.Key) || len(r.Headers) != 1 || r.Headers[0].Key != mark || string(r.Headers[0].Value) != string(r.Value) {
+		return fmt.Errorf("this is not as the plugin left it: %+v", r)
+	}
+	return nil
+}
+
+// A Plugin is a plugin process that can be called from a synctest bubble.
+//
+// A bubble's clock would never move if it held the goroutines that read the process's
+// socket. So they stay outside, and calls reach them through channels made there, on
+// which a wait stops the clock: in the bubble, a call takes no time.
+type Plugin struct {
+	partition partitioners.Partitioner
+	screen    interceptors.Screen
+	calls     chan func(context.Context) error
+	results   chan error
+}
+
+// StartPlugin must be called outside any bubble.
+func StartPlugin(t *testing.T) *Plugin {
+	t.Helper()
+	self, err := os.Executable()
+	want.Nil(t, err)
+	process, err := plugins.Load(t.Context(), plugins.Config{Path: self, Timeout: time.Minute, StartTimeout: time.Minute})
+	want.Nil(t, err)
+	p := &Plugin{calls: make(chan func(context.Context) error), results: make(chan error)}
+	var caller sync.WaitGroup
+	caller.Go(func() {
+		for call := range p.calls {
+			p.results <- call(t.Context())
+		}
+	})
+	t.Cleanup(func() {
+		close(p.calls)
+		caller.Wait()
+		want.Nil(t, process.Close(context.WithoutCancel(t.Context())))
+	})
+	p.partition, err = process.Partitioner()
+	want.Nil(t, err)
+	batch, err := process.Interceptor()
+	want.Nil(t, err)
+	p.screen = batch.OnSend
+	return p
+}
+
+func (p *Plugin) call(f func(context.Context) error) error {
+	p.calls <- f
+	return <-p.results
+}
+
+// Partition implements [partitioners.Partitioner].
+func (p *Plugin) Partition(_ context.Context, t partitioners.Topic, records []client.Record, out []int32) error {
+	return p.call(func(ctx context.Context) error { return p.partition.Partition(ctx, t, records, out) })
+}
+
+func (p *Plugin) interceptor() interceptors.Batch {
+	return interceptors.Batch{OnSend: func(_ context.Context, records []client.Record, errs []error) error {
+		return p.call(func(ctx context.Context) error { return p.screen(ctx, records, errs) })
+	}}
+}

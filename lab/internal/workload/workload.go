@@ -1,0 +1,135 @@
+// Package workload is an application that uses most of Sluice at once, to be put on
+// trial on any cluster.
+//
+//	idempotent producers ────→ orders ───┬→ a classic group, in parallel by key
+//	transactional producers ─┴→ payments ┼→ a KIP-848 group, the same
+//	                                     └→ exactly-once copiers → copies
+//
+// Every record that it makes passes through a plugin process. Its timeouts are short
+// enough for faults to outlast them, and its members now and then die without a word.
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/consumer"
+	"github.com/sluice/sluice/minibroker/brokertest"
+)
+
+// Partitions is how many each topic should have.
+const Partitions = 3
+
+const (
+	sessionTimeout     = 2 * time.Second
+	heartbeat          = 300 * time.Millisecond
+	transactionTimeout = 4 * time.Second
+)
+
+// Settings are what the brokers need.
+func Settings() map[string]string {
+	millis := func(d time.Duration) string { return fmt.Sprint(d.Milliseconds()) }
+	return map[string]string{
+		"group.min.session.timeout.ms":             millis(sessionTimeout),
+		"group.consumer.min.session.timeout.ms":    millis(sessionTimeout),
+		"group.consumer.session.timeout.ms":        millis(sessionTimeout),
+		"group.consumer.min.heartbeat.interval.ms": millis(heartbeat),
+		"group.consumer.heartbeat.interval.ms":     millis(heartbeat),
+		"offsets.topic.num.partitions":             "3",
+		"transaction.state.log.num.partitions":     "3",
+		"transaction.state.log.min.isr":            "2",
+
+		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "1000",
+	}
+}
+
+// A Workload is one run's surroundings.
+type Workload struct {
+	Seed   uint64
+	Client client.Config // needs only what it takes to reach the cluster
+	Plugin *Plugin
+
+	Orders, Payments, Copies string // topics
+	CopierProtocol           consumer.Protocol
+}
+
+// App returns the application.
+func (l Workload) App() brokertest.App {
+	both := []string{l.Orders, l.Payments}
+	return brokertest.App{
+		Produce:  l.twoOfEach(0, (*process).sendOrders, (*process).sendPayments),
+		Consume:  l.twoOfEach(1, (*process).handleClassic, (*process).handleIncremental, (*process).copy),
+		Groups:   map[string][]string{classicGroup: both, incrementalGroup: both, copierGroup: {l.Payments}},
+		Copies:   map[string]string{l.Payments: l.Copies},
+		Patience: time.Minute,
+	}
+}
+
+// A process is one part of the application, over all its lives.
+type process struct {
+	Workload
+	index   int
+	luck    *rand.Rand
+	witness *brokertest.Witness
+	client  *client.Client // of this life
+	serial  int            // of the last record
+}
+
+// A job is one life of a process. After nil, the process lives again.
+type job func(*process, context.Context) error
+
+func (l Workload) twoOfEach(stream uint64, jobs ...job) func(context.Context, *brokertest.Witness) error {
+	luck := rand.New(rand.NewPCG(l.Seed, stream))
+	return func(ctx context.Context, w *brokertest.Witness) error {
+		ctx, fail := context.WithCancel(ctx)
+		defer fail()
+		var running sync.WaitGroup
+		errs := make([]error, 2*len(jobs))
+		for i := range errs {
+			p := &process{Workload: l, index: i, luck: rand.New(rand.NewPCG(luck.Uint64(), 0)), witness: w}
+			running.Go(func() {
+				for errs[i] == nil && ctx.Err() == nil {
+					errs[i] = p.live(ctx, jobs[i/2])
+				}
+				fail()
+			})
+		}
+		running.Wait()
+		return errors.Join(errs...)
+	}
+}
+
+func (p *process) live(ctx context.Context, work job) (err error) {
+	cfg := p.Client
+	cfg.RequestTimeout, cfg.ConnectTimeout, cfg.Breaker.Cooldown = 1500*time.Millisecond, time.Second, 300*time.Millisecond
+	cfg.RetryBackoff, cfg.MaxRetryBackoff = 30*time.Millisecond, 300*time.Millisecond
+	if p.client, err = client.New(cfg); err != nil {
+		return err
+	}
+	defer p.client.Close()
+	if err = work(p, ctx); ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// closeSoon gives a producer or a consumer a while to close, which a fault may outlast.
+// The verdict then shows whether that did harm.
+func closeSoon(ctx context.Context, c interface{ Close(context.Context) error }) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = c.Close(ctx)
+}
