@@ -2,11 +2,12 @@ package suite
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/wiretap"
 	"github.com/sluice/sluice/lab/internal/kafka"
 	"github.com/sluice/sluice/lab/internal/kafka/kafkatest"
+	"github.com/sluice/sluice/lab/internal/workload"
 	"github.com/sluice/sluice/minibroker"
 	"github.com/sluice/sluice/minibroker/brokertest"
 	"github.com/sluice/sluice/producer"
@@ -29,19 +31,20 @@ type cluster struct {
 }
 
 func TestOnThreeNodes(t *testing.T) {
-	const selector, rackAware = "replica.selector.class", "org.apache.kafka.common.replica.RackAwareReplicaSelector"
+	settings := workload.Settings()
+	settings["replica.selector.class"] = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
 	racks := []string{"rack1", "rack2", "rack3"}
 	run := func(t *testing.T, c cluster) {
 		t.Run("a consumer reads from its rack", func(t *testing.T) { readFromRack(t, c) })
-		t.Run("killing leaders in turn loses and repeats nothing", func(t *testing.T) { killLeadersUnderLoad(t, c) })
+		t.Run("killing nodes in turn breaks no promise", func(t *testing.T) { killNodesUnderLoad(t, c) })
 		t.Run("a truncation is reported", func(t *testing.T) { readPastATruncation(t, c) })
 	}
 	t.Run("minibroker", func(t *testing.T) {
-		env := brokertest.New(t, minibroker.Config{Nodes: 3, Racks: racks, Settings: map[string]string{selector: rackAware}})
+		env := brokertest.New(t, minibroker.Config{Nodes: 3, Racks: racks, Settings: settings})
 		run(t, cluster{env.Broker.Addrs(), func(node int32) { _ = env.Broker.Kill(node) }, func(node int32) { _ = env.Broker.Restart(node) }})
 	})
 	t.Run("Kafka", func(t *testing.T) {
-		k := kafkatest.Start(t, kafka.Config{Nodes: 3, Racks: racks, Settings: map[string]string{selector: rackAware}})
+		k := kafkatest.Start(t, kafka.Config{Nodes: 3, Racks: racks, Settings: settings})
 		run(t, cluster{k.Addrs(), k.Kill, func(node int32) {
 			if err := k.Restart(t.Context(), node); err != nil {
 				t.Error(err)
@@ -87,79 +90,66 @@ func readFromRack(t *testing.T, c cluster) {
 	})
 }
 
-func killLeadersUnderLoad(t *testing.T, c cluster) {
-	const partitions, window = 3, 2000
-	r := newRig(t, c.addrs, kafkatest.Topic{Partitions: partitions, Replicas: 3, Settings: map[string]string{"min.insync.replicas": "2"}})
-	r.client = r.newClient(client.Config{})
-	p, w := r.writer(producer.Config{BatchBytes: 500})
-	reader := r.consumer(consumer.Config{Start: client.Earliest(), OnOutOfRange: consumer.ResetNever})
-
-	// The load never pauses, and stays at most a window ahead of the consumer.
-	var sent, read, failed atomic.Int64
-	room := make(chan struct{}, window)
-	loading, stopLoading := context.WithCancel(r.ctx)
-	reading, stopReading := context.WithCancel(r.ctx)
-	var loader, checker sync.WaitGroup
-	defer checker.Wait()
-	defer stopReading()
-	defer loader.Wait()
-	defer stopLoading()
-	loader.Go(func() {
-		done := func(_ context.Context, result client.Result) {
-			if result.Err != nil && failed.Add(1) == 1 {
-				r.Error(result.Err)
-			}
-		}
-		for n := 0; ; n++ {
-			select {
-			case room <- struct{}{}:
-			case <-loading.Done():
-				return
-			}
-			if err := w.Send(r.ctx, message{Value: strconv.Itoa(n / partitions), Partition: client.To(int32(n % partitions))}, done); err != nil {
-				r.Error(err)
-				return
-			}
-			sent.Add(1)
-		}
-	})
-	checker.Go(func() {
-		var next [partitions]int
-		for record, err := range reader.All(reading) {
-			if reading.Err() != nil {
-				return
-			}
-			if err != nil || record.Value != strconv.Itoa(next[record.Raw.Partition]) {
-				r.Errorf("after %v, got %+v and error %v", next, record, err)
-				return
-			}
-			next[record.Raw.Partition]++
-			read.Add(1)
-			<-room
-		}
-	})
-
-	progress := func() {
-		goal := read.Load() + 2*window
-		r.eventually("records flow on every partition", func() bool { return read.Load() > goal || r.Failed() })
+func killNodesUnderLoad(t *testing.T, c cluster) {
+	topic := kafkatest.Topic{Partitions: workload.Partitions, Replicas: 3, Settings: map[string]string{"min.insync.replicas": "2"}}
+	r := newRig(t, c.addrs, topic)
+	cl := r.newClient(client.Config{}) // without the tap
+	r.admin = admin.New(cl)
+	load := workload.Workload{
+		Plugin: workload.StartPlugin(t), Client: client.Config{Brokers: c.addrs, Logger: slog.New(slog.DiscardHandler)},
+		Orders: r.topic, Payments: kafkatest.CreateTopic(t, c.addrs, topic), Copies: kafkatest.CreateTopic(t, c.addrs, topic),
+		CopierProtocol: consumer.ProtocolConsumer,
 	}
-	for round := range int32(want.Rounds(3, 12)) {
-		progress()
-		leader := r.awaitInSync(round % partitions).Leader
-		c.kill(leader)
-		progress()
-		c.restart(leader)
-		for partition := range int32(partitions) {
-			r.awaitInSync(partition)
+	await := func(ctx context.Context, what string, done func(context.Context) bool) {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+		defer cancel()
+		kafkatest.Eventually(ctx, t, what, func() bool { return done(ctx) })
+	}
+	// Waiting for this before and after each kill shows that it came amid the work.
+	awaitCommits := func(ctx context.Context, groups map[string][]string) {
+		for group := range groups {
+			first := int64(-1)
+			await(ctx, "group "+group+" advances", func(ctx context.Context) bool {
+				sum, err := committedInAll(ctx, r.admin, group)
+				if err == nil && first < 0 {
+					first = sum
+				}
+				return err == nil && sum > first
+			})
 		}
 	}
-	stopLoading()
-	loader.Wait()
-	want.Nil(r, p.Flush(r.ctx))
-	r.eventually("all is read", func() bool { return read.Load() == sent.Load() || r.Failed() })
-	ends, err := r.admin.Offsets(r.ctx, r.topic, client.Latest())
-	want.Nil(r, err)
-	want.Equal(r, ends[0]+ends[1]+ends[2], sent.Load())
+	app := load.App()
+	v, err := app.Try(t.Context(), cl, func(ctx context.Context, _ func()) error {
+		for round := range int32(want.Rounds(3, 12)) {
+			awaitCommits(ctx, app.Groups)
+			c.kill(1 + round%3)
+			awaitCommits(ctx, app.Groups)
+			c.restart(1 + round%3)
+			await(ctx, "every replica is in sync", func(ctx context.Context) bool { return allInSync(ctx, r.admin) })
+		}
+		return nil
+	})
+	want.Nil(t, err)
+	t.Log(v)
+	want.That(t, len(v.Findings) == 0, "promises were broken")
+	want.That(t, v.Aborted > 0, "no transaction was aborted")
+}
+
+func committedInAll(ctx context.Context, adm *admin.Admin, group string) (sum int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	progress, err := adm.GroupProgress(ctx, group)
+	for _, p := range progress.Partitions {
+		sum += max(p.Committed, 0)
+	}
+	return sum, err
+}
+
+func allInSync(ctx context.Context, adm *admin.Admin) bool {
+	topics, err := adm.ListTopics(ctx)
+	return err == nil && !slices.ContainsFunc(topics, func(topic admin.TopicInfo) bool {
+		return slices.ContainsFunc(topic.Partitions, func(p admin.PartitionInfo) bool { return len(p.ISR) < len(p.Replicas) })
+	})
 }
 
 // readPastATruncation leaves a node down, so it runs last.

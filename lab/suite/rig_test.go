@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/wiretap"
 	"github.com/sluice/sluice/lab/internal/kafka"
 	"github.com/sluice/sluice/lab/internal/kafka/kafkatest"
+	"github.com/sluice/sluice/lab/internal/workload"
 	"github.com/sluice/sluice/minibroker"
 	"github.com/sluice/sluice/minibroker/brokertest"
 	"github.com/sluice/sluice/producer"
@@ -29,6 +30,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	workload.ServeIfPlugin()
 	defer newestKafka.Close()
 	defer oldestKafka.Close()
 	m.Run()

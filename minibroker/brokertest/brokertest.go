@@ -5,6 +5,9 @@
 // The cluster and its clients are closed when the test ends. Methods that take no
 // context and return no error fail the test instead, so call them from the test's
 // own goroutine.
+//
+// [Env.Chaos] puts a whole application through a schedule of faults, and gives a
+// verdict. To follow that, read chaos.go, history.go, then judge.go.
 package brokertest
 
 import (

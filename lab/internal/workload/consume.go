@@ -57,7 +57,7 @@ func (p *process) handle(ctx context.Context, group string, protocol consumer.Pr
 		return err
 	}
 	defer closeSoon(ctx, c)
-	opts := consumer.RunOptions{Workers: 8, Order: consumer.ByKey, Grace: 10 * time.Millisecond}
+	opts := consumer.RunOptions{Workers: []int{8, 8, 8, 1}[p.luck.IntN(4)], Order: consumer.ByKey, Grace: 10 * time.Millisecond}
 	return p.mortal(ctx, func(ctx context.Context) error {
 		return c.Run(ctx, opts, func(ctx context.Context, r *client.Received[string, string]) error {
 			// Uneven work lets a later record overtake, if anything allows it to.

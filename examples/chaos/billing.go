@@ -1,0 +1,56 @@
+// Package chaos is a small service, whose test puts it through a schedule of faults:
+//
+//	go test -v ./examples/chaos
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/client/serde"
+	"github.com/sluice/sluice/consumer"
+	"github.com/sluice/sluice/producer"
+)
+
+const topic, group = "orders", "billing"
+
+// An Order is what the shop sends and billing charges.
+type Order struct {
+	ID       string `json:"id"`
+	Customer string `json:"customer"`
+}
+
+// TakeOrders sends twenty orders a second until ctx ends. For each, placed returns
+// what is to hear of its result.
+func TakeOrders(ctx context.Context, cl *client.Client, cfg producer.Config, placed func(Order) producer.Callback) (err error) {
+	p, err := producer.New(cl, cfg)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, p.Close(context.WithoutCancel(ctx))) }()
+	w, err := producer.NewWriter(p, producer.WriterConfig[string, Order]{Topic: topic, Value: serde.JSON[Order]()})
+	for n := 1; err == nil; n++ {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(50 * time.Millisecond):
+		}
+		order := Order{ID: fmt.Sprint("order-", n), Customer: fmt.Sprint("customer-", n%10)}
+		err = w.Send(ctx, client.Message[string, Order]{Key: order.Customer, Value: order}, placed(order))
+	}
+	return err
+}
+
+// Bill charges orders until ctx ends, each customer's in turn.
+func Bill(ctx context.Context, cl *client.Client, charge func(context.Context, *client.Received[string, Order]) error) (err error) {
+	c, err := consumer.New(cl, consumer.Config{Group: group, Topics: []string{topic}, Start: client.Earliest()},
+		consumer.Decoding[string, Order]{Value: serde.JSON[Order]()})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, c.Close(context.WithoutCancel(ctx))) }()
+	return c.Run(ctx, consumer.RunOptions{Workers: 4, Order: consumer.ByKey}, charge)
+}
