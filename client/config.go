@@ -3,9 +3,11 @@ package client
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 	"log/slog"
 	"math"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -96,6 +98,18 @@ func (c *Config) Apply(s *Settings) error {
 	r.Millis("retry.backoff.ms", &c.RetryBackoff)
 	r.Millis("retry.backoff.max.ms", &c.MaxRetryBackoff)
 	r.Not("allow.auto.create.topics", &c.DisableAutoCreate)
+	// Go's dialer tries every address of a name.
+	setting.Choice(&r, "client.dns.lookup", new(bool), map[string]bool{"use_all_dns_ips": true})
+
+	if s.TLS != nil {
+		c.TLS = s.TLS
+	}
+	if s.SASL != nil {
+		c.SASL = s.SASL
+	}
+	if i := slices.IndexFunc(s.Unused(), setting.IsSecurity); i >= 0 {
+		return fmt.Errorf("%w: %s would be ignored; read security properties with package properties", ErrConfig, s.Unused()[i])
+	}
 	return r.Err
 }
 

@@ -1,21 +1,30 @@
 package client
 
 import (
+	"crypto/tls"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/sluice/sluice/internal/setting"
 )
 
 // Settings holds properties under the Java client's names. Each config's Apply
 // method takes those that it knows, and [Settings.Unused] lists the rest. It is
 // not safe for concurrent use.
 type Settings struct {
+	// TLS and SASL stand for the security properties. Package properties sets them.
+	TLS  *tls.Config
+	SASL Mechanism
+
 	values map[string]string
+	asked  []string
 	unused map[string]string
 }
 
-// NewSettings copies properties.
+// NewSettings copies properties. It reads no file, and leaves those about security to
+// package properties.
 func NewSettings(properties map[string]string) *Settings {
 	return &Settings{values: maps.Clone(properties), unused: maps.Clone(properties)}
 }
@@ -24,9 +33,15 @@ func NewSettings(properties map[string]string) *Settings {
 // property as used.
 func (s *Settings) Lookup(key string) (value string, ok bool) {
 	value, ok = s.values[key]
-	delete(s.unused, key)
+	if delete(s.unused, key); !slices.Contains(s.asked, key) {
+		s.asked = append(s.asked, key)
+	}
 	return strings.TrimSpace(value), ok
 }
+
+// Nearest returns the key, of those that were looked up, which an unused key is most
+// likely a slip for. It returns "" if none is close.
+func (s *Settings) Nearest(key string) string { return setting.Nearest(key, s.asked) }
 
 // Format prints only the keys, since a value may be a secret.
 func (s Settings) Format(f fmt.State, _ rune) {

@@ -29,6 +29,10 @@ type Endpoint struct {
 	URL    string
 	Scopes []string
 
+	// EncodeCredentials form-encodes the ID and the secret, as RFC 6749 asks and as Java's
+	// client by default does not. (sasl.oauthbearer.header.urlencode)
+	EncodeCredentials bool
+
 	// HTTPClient makes the requests: http.DefaultClient. It never follows a redirect,
 	// which could carry the secret elsewhere.
 	HTTPClient *http.Client
@@ -76,7 +80,10 @@ func (e Endpoint) request(ctx context.Context, id, secret string) (grant, error)
 	}
 	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	req.Header.Set("Accept", "application/json")
-	req.SetBasicAuth(url.QueryEscape(id), url.QueryEscape(secret)) // as RFC 6749 has it
+	if e.EncodeCredentials {
+		id, secret = url.QueryEscape(id), url.QueryEscape(secret)
+	}
+	req.SetBasicAuth(id, secret)
 
 	asker := *cmp.Or(e.HTTPClient, http.DefaultClient)
 	asker.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }

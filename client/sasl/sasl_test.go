@@ -89,7 +89,7 @@ func (i issuer) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func tokensFrom(i issuer) sasl.TokenSource {
-	return sasl.Endpoint{URL: "https://localhost/token", Scopes: []string{"a", "b"}, HTTPClient: &http.Client{Transport: i}}.ClientCredentials("id", secret)
+	return sasl.Endpoint{URL: "https://localhost/token", Scopes: []string{"a", "b"}, EncodeCredentials: true, HTTPClient: &http.Client{Transport: i}}.ClientCredentials("id", secret)
 }
 
 func TestATokenIsKeptRenewedEarlyAndOutlivesAnOutage(t *testing.T) {
@@ -125,7 +125,9 @@ func TestATokenEndpointsRefusalIsFinalAndHoldsNoSecret(t *testing.T) {
 		"invalid_client not [hidden]": func(w http.ResponseWriter, _ *http.Request) {
 			http.Error(w, `{"error":"invalid_client","error_description":"not `+secret+`"}`, http.StatusUnauthorized)
 		},
-		"307":          func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect) },
+		"307": func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect)
+		},
 		"access_token": func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>") },
 	} {
 		_, err := tokensFrom(answer)(t.Context())

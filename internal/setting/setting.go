@@ -55,6 +55,11 @@ func (r *Reader) Millis(key string, field *time.Duration) {
 	}
 }
 
+// Bool reads a boolean.
+func (r *Reader) Bool(key string, field *bool) {
+	Choice(r, key, field, map[string]bool{"true": true, "false": false})
+}
+
 // Not reads a boolean into a field of the opposite sense.
 func (r *Reader) Not(key string, field *bool) {
 	Choice(r, key, field, map[string]bool{"true": false, "false": true})

@@ -1,0 +1,65 @@
+package properties
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/magiconair/properties"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// maxFileBytes is twenty times a system's whole bundle of authorities.
+const maxFileBytes = 4 << 20
+
+// lineEnd takes in trailing space, which after a backslash would end a continued line.
+var lineEnd = regexp.MustCompile(`[ \t]*(\r\n|\r|\n|\z)`)
+
+func readProperties(path string) (map[string]string, error) {
+	text, err := readText(path)
+	if err != nil {
+		return nil, err
+	}
+	text = lineEnd.ReplaceAllString(text, "\n") + "\n"
+	for i, line := range strings.Split(text, "\n") {
+		comment := strings.IndexAny(strings.TrimSpace(line), "#!") == 0
+		if !comment && (!utf8.ValidString(line) || strings.ContainsRune(line, 0)) {
+			return nil, invalid(`line %d is not UTF-8 text; save the file as UTF-8, or write such characters as \u00e9`, i+1)
+		}
+	}
+	parsed, err := (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes([]byte(text))
+	if err != nil {
+		return nil, invalid(`%w (a backslash that is meant as one, as in a Windows path, must be doubled)`, err)
+	}
+	return parsed.Map(), nil
+}
+
+func readText(path string) (string, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return "", err
+	}
+	return decodeText(data)
+}
+
+func decodeText(data []byte) (string, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return string(text), err
+}
+
+func readFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close() //nolint:errcheck // it was only read
+	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	if len(data) > maxFileBytes {
+		return nil, fmt.Errorf("%s is larger than the limit of %d bytes", path, maxFileBytes)
+	}
+	return data, err
+}

@@ -1,0 +1,68 @@
+package properties
+
+import (
+	"regexp"
+	"strings"
+)
+
+const (
+	keyJAAS = "sasl.jaas.config"
+
+	// The keys under which a JAAS entry's parts are kept. They show in errors.
+	keyModule       = keyJAAS + "'s module"
+	optionPrefix    = keyJAAS + "'s option "
+	extensionPrefix = optionPrefix + "extension_"
+)
+
+// jaasKeys has the options that can also be given as properties of their own.
+var jaasKeys = map[string]string{
+	"username": keyUser, "password": keyPassword, "clientId": keyClientID, "clientSecret": keyClientSecret, "scope": keyScope,
+}
+
+var (
+	jaasModule = regexp.MustCompile(`^([\w.$]+)\s+(?i:required|requisite|sufficient|optional)\b`)
+	jaasOption = regexp.MustCompile(`^\s*([\w.$-]+)\s*=\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s;"']+)`)
+	jaasEscape = regexp.MustCompile(`\\.`)
+)
+
+// parseJAAS reads one login module's entry, as in:
+//
+//	org.apache.kafka.common.security.plain.PlainLoginModule required username="u" password="p";
+func parseJAAS(entry string) (map[string]string, error) {
+	if entry == "" {
+		return nil, nil
+	}
+	module := jaasModule.FindStringSubmatch(entry)
+	if module == nil {
+		return nil, invalid("%s must start with a login module's class and the word required", keyJAAS)
+	}
+	values, rest := map[string]string{keyModule: module[1]}, entry[len(module[0]):]
+	for option := jaasOption.FindStringSubmatch(rest); option != nil; option = jaasOption.FindStringSubmatch(rest) {
+		rest = rest[len(option[0]):]
+		key, known := jaasKeys[option[1]]
+		if !known {
+			key = optionPrefix + strings.Replace(option[1], "unsecuredLoginExtension_", "extension_", 1)
+		}
+		values[key] = unquote(option[2])
+	}
+	switch strings.TrimSpace(rest) {
+	case ";":
+		return values, nil
+	case "":
+		return nil, invalid("%s does not end with a semicolon; a line that goes on must end with a backslash", keyJAAS)
+	default:
+		return nil, invalid(`%s cannot be read after %d characters: each option is name="value", with plain quotes, and a semicolon ends the last`, keyJAAS, len(entry)-len(rest))
+	}
+}
+
+func unquote(value string) string {
+	if value[0] != '"' && value[0] != '\'' {
+		return value
+	}
+	return jaasEscape.ReplaceAllStringFunc(value[1:len(value)-1], func(escape string) string {
+		if i := strings.IndexByte("abfnrtv", escape[1]); i >= 0 {
+			return "\a\b\f\n\r\t\v"[i : i+1]
+		}
+		return escape[1:]
+	})
+}

@@ -1,0 +1,54 @@
+// Package properties reads the configuration that Kafka's Java client and librdkafka
+// use, key stores included:
+//
+//	s, err := properties.Load("client.properties", nil)
+//	err = errors.Join(clientConfig.Apply(s), producerConfig.Apply(s))
+//	for _, key := range s.Unused() { … }
+//
+// The security properties are acted on here, and each that cannot be honored is an
+// error. The rest are left for the configs' Apply methods. No error quotes a secret.
+package properties
+
+import (
+	"fmt"
+	"maps"
+
+	"github.com/sluice/sluice/client"
+)
+
+// Load reads a .properties file, and the key stores that it names. overrides, which
+// may be nil, win over the file.
+func Load(path string, overrides map[string]string) (*client.Settings, error) {
+	values, err := readProperties(path)
+	if err == nil {
+		values, err = translate(values)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return settle(values, overrides)
+}
+
+// FromMap is Load for properties that come from elsewhere, such as the environment.
+func FromMap(values map[string]string) (*client.Settings, error) {
+	return settle(make(map[string]string), values)
+}
+
+func settle(values, overrides map[string]string) (*client.Settings, error) {
+	overrides, err := translate(overrides)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(values, overrides)
+	encryption, login, err := takeSecurity(values)
+	if err != nil {
+		return nil, err
+	}
+	s := client.NewSettings(values)
+	s.TLS, s.SASL = encryption, login
+	return s, nil
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", client.ErrConfig, fmt.Errorf(format, args...))
+}

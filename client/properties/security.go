@@ -1,0 +1,103 @@
+package properties
+
+import (
+	"crypto/tls"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/internal/setting"
+)
+
+const keyProtocol = "security.protocol"
+
+// A sheet hands out properties, each once, and keeps the first error. What is left
+// on it has not been acted on.
+type sheet struct {
+	setting.Reader
+	values map[string]string
+	prefix string // of every key
+	asked  []string
+}
+
+func newSheet(values map[string]string, prefix string) *sheet {
+	s := &sheet{values: values, prefix: prefix}
+	s.Lookup = func(key string) (string, bool) {
+		value, ok := s.values[prefix+key]
+		delete(s.values, prefix+key)
+		s.asked = append(s.asked, prefix+key)
+		return value, ok
+	}
+	return s
+}
+
+func (s *sheet) take(key string) string {
+	value, _ := s.Lookup(key)
+	return value
+}
+
+// takeAll returns the properties whose keys have a prefix, without it.
+func (s *sheet) takeAll(prefix string) map[string]string {
+	taken := make(map[string]string)
+	for key, value := range s.values {
+		if name, ok := strings.CutPrefix(key, prefix); ok {
+			taken[name] = value
+			delete(s.values, key)
+		}
+	}
+	return taken
+}
+
+func (s *sheet) fail(format string, args ...any) {
+	if s.Err == nil {
+		s.Err = invalid(format, args...)
+	}
+}
+
+type protocol struct {
+	tls, sasl bool
+}
+
+// takeSecurity removes the security properties from values.
+func takeSecurity(values map[string]string) (encryption *tls.Config, login client.Mechanism, err error) {
+	s := newSheet(values, "")
+	var p protocol
+	setting.Choice(&s.Reader, keyProtocol, &p, map[string]protocol{
+		"plaintext": {}, "ssl": {tls: true}, "sasl_plaintext": {sasl: true}, "sasl_ssl": {tls: true, sasl: true},
+	})
+	if p.tls {
+		encryption = s.tlsConfig()
+	}
+	if p.sasl {
+		login = s.mechanism()
+	}
+	if s.Err == nil {
+		s.refuseLeftovers(p)
+	}
+	return encryption, login, s.Err
+}
+
+// refuseLeftovers also looks for a misspelled key, which could leave a connection
+// unencrypted or unverified.
+func (s *sheet) refuseLeftovers(p protocol) {
+	keys := slices.Sorted(maps.Keys(s.values))
+	for _, key := range keys {
+		if near := setting.Nearest(key, s.asked); near != "" {
+			s.fail("%s is not a property; did you mean %s?", key, near)
+		}
+	}
+	for _, key := range keys {
+		switch {
+		case !setting.IsSecurity(key):
+		case s.values[key] == "": // as templates leave them
+			delete(s.values, key)
+		case strings.HasPrefix(key, "ssl.") && !p.tls:
+			s.fail("%s is set, and would be ignored, since %s is not SSL or SASL_SSL", key, keyProtocol)
+		case strings.HasPrefix(key, "sasl.") && !p.sasl:
+			s.fail("%s is set, and would be ignored, since %s is not SASL_SSL or SASL_PLAINTEXT", key, keyProtocol)
+		default:
+			s.fail("%s is a security setting that Sluice cannot honor here; remove it if the connection is safe without it", key)
+		}
+	}
+}
