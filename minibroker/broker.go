@@ -63,6 +63,9 @@ func (b *Broker) open(ctx context.Context, cfg Config, fsys vfs.FS) error {
 	}
 	b.nodes, b.listen = int32(cfg.Nodes), cfg.Listen
 	b.common = server.Config{Settings: parsed, Faults: &b.faults, Peers: new(server.Peers), Logger: cfg.Logger}
+	if err := b.secure(cfg); err != nil {
+		return err
+	}
 	// Listening comes first, so that a port that is taken leaves the directory as it was.
 	listeners, err := b.listenAll(cfg)
 	if err == nil {

@@ -1,6 +1,7 @@
 package minibroker
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -40,6 +41,18 @@ type Config struct {
 	// Settings are Kafka's broker settings, such as "num.partitions". An unknown
 	// name or a bad value fails Start.
 	Settings map[string]string
+
+	// TLS, if set, encrypts every connection. For mutual TLS, set its ClientCAs, and
+	// ClientAuth to tls.RequireAndVerifyClientCert.
+	TLS *tls.Config
+
+	// Users, if not nil, makes every connection log in as one of them, with SASL PLAIN,
+	// SCRAM-SHA-256 or SCRAM-SHA-512. Each user may then do anything.
+	Users []User
+
+	// AllowAnonymous lets Addr be beyond loopback with neither Users nor mutual TLS.
+	// Whoever can reach it can then read and delete everything.
+	AllowAnonymous bool
 
 	// Listen opens each listener. The default is net.Listen.
 	Listen func(network, addr string) (net.Listener, error)

@@ -11,6 +11,6 @@
 // server's produce.go.
 //
 // It is meant for development, tests and small jobs on one machine. It is not
-// highly available, and it has no authentication. Package brokertest starts one
+// highly available. It has TLS and SASL, but no ACLs. Package brokertest starts one
 // for a test in a line.
 package minibroker

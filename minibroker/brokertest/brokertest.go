@@ -12,6 +12,7 @@ package brokertest
 
 import (
 	"context"
+	"crypto/tls"
 	"log/slog"
 	"net"
 	"slices"
@@ -41,6 +42,8 @@ type Env struct {
 
 	t      testing.TB
 	logger *slog.Logger
+	tls    *tls.Config
+	login  client.Mechanism
 }
 
 // New starts a broker on a free loopback port, and creates some topics. Unless
@@ -64,7 +67,8 @@ func start(t testing.TB, cfg minibroker.Config, dial func(context.Context, strin
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
 	}
-	env := &Env{Dial: dial, t: t, logger: cfg.Logger}
+	env := &Env{Dial: dial, t: t, logger: cfg.Logger, login: firstLogin(cfg)}
+	cfg.TLS, env.tls = pairTLS(cfg.TLS)
 	env.must(func(ctx context.Context) (err error) {
 		env.Broker, err = minibroker.Start(ctx, cfg)
 		return err
@@ -82,7 +86,9 @@ func start(t testing.TB, cfg minibroker.Config, dial func(context.Context, strin
 	return env
 }
 
-// NewClient returns another client. Brokers, Dial and Logger default to the Env's.
+// NewClient returns another client. Brokers, Dial, Logger, TLS and SASL default to
+// the Env's, with which a secured broker lets it in, as the first of its Users. For a
+// client that lacks TLS or SASL, use client.New.
 func (e *Env) NewClient(cfg client.Config) *client.Client {
 	e.t.Helper()
 	if cfg.Brokers == nil {
@@ -93,6 +99,12 @@ func (e *Env) NewClient(cfg client.Config) *client.Client {
 	}
 	if cfg.Logger == nil {
 		cfg.Logger = e.logger
+	}
+	if cfg.TLS == nil {
+		cfg.TLS = e.tls
+	}
+	if cfg.SASL == nil {
+		cfg.SASL = e.login
 	}
 	cl, err := client.New(cfg)
 	e.check(err)

@@ -39,6 +39,7 @@ func servedAPIs() apiTable {
 		kmsg.SyncGroup:                  {0, 5, (*conn).syncGroup},
 		kmsg.DescribeGroups:             {0, 6, answering((*conn).describeGroups)},
 		kmsg.ListGroups:                 {0, 5, answering((*conn).listGroups)},
+		kmsg.SASLHandshake:              {0, 1, answering((*conn).saslHandshake)},
 		kmsg.ApiVersions:                {0, 5, answering((*conn).apiVersions)},
 		kmsg.CreateTopics:               {2, 7, answering((*conn).createTopics)},
 		kmsg.DeleteTopics:               {1, 6, answering((*conn).deleteTopics)},
@@ -53,6 +54,7 @@ func servedAPIs() apiTable {
 		kmsg.DescribeConfigs:            {1, 4, answering((*conn).describeConfigs)},
 		kmsg.AlterConfigs:               {0, 2, answering((*conn).alterConfigs)},
 		kmsg.DescribeLogDirs:            {1, 5, answering((*conn).describeLogDirs)},
+		kmsg.SASLAuthenticate:           {0, 2, answering((*conn).saslAuthenticate)},
 		kmsg.CreatePartitions:           {0, 3, answering((*conn).createPartitions)},
 		kmsg.DeleteGroups:               {0, 3, answering((*conn).deleteGroups)},
 		kmsg.ElectLeaders:               {0, 2, answering((*conn).electLeaders)},
@@ -110,6 +112,7 @@ func (c *conn) apiVersions(_ context.Context, req *kmsg.ApiVersionsRequest, resp
 			resp.ApiKeys = append(resp.ApiKeys, c.apis.advertise(key))
 		}
 		c.listFeatures(resp)
+		c.login.toldVersions = true
 	}
 }
 

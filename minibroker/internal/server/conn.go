@@ -2,7 +2,9 @@ package server
 
 import (
 	"bufio"
+	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -54,14 +56,18 @@ type queuedReply struct {
 type conn struct {
 	// Fixed at construction.
 	*Server
-	apis   apiTable
-	socket net.Conn
-	queue  chan queuedReply
+	apis      apiTable
+	transport net.Conn
+	socket    net.Conn // the transport, or TLS over it
+	queue     chan queuedReply
+	hangUp    context.CancelCauseFunc // set by serve
 
 	// Owned by the reader.
 	in          *bufio.Reader
 	clientID    string // of the present request
 	lastProduce bool   // the previous request was Produce
+	login       login
+	claim       claim
 
 	// The sender owns out while any reply is unsent, and the reader otherwise.
 	out     output
@@ -69,9 +75,14 @@ type conn struct {
 	allSent sync.WaitGroup
 }
 
-func newConn(s *Server, socket net.Conn) *conn {
+func newConn(s *Server, transport net.Conn) *conn {
+	socket := transport
+	if s.TLS != nil {
+		socket = tls.Server(transport, s.TLS)
+	}
 	return &conn{
-		Server: s, apis: *s.offered.Load(), socket: socket, queue: make(chan queuedReply, maxQueuedReplies), in: bufio.NewReader(socket),
+		Server: s, apis: *s.offered.Load(), transport: transport, socket: socket,
+		queue: make(chan queuedReply, maxQueuedReplies), in: bufio.NewReader(socket),
 		out: output{socket: socket, pool: s.Node.Buffers(), timeout: s.Settings.MaxIdle},
 	}
 }
@@ -80,37 +91,41 @@ func newConn(s *Server, socket net.Conn) *conn {
 type refusal struct{ error }
 
 func (c *conn) serve(ctx context.Context) {
-	ctx, hangUp := context.WithCancel(ctx)
-	c.out.hungUp = ctx.Done()
+	ctx, c.hangUp = context.WithCancelCause(ctx)
+	c.out.hungUp, c.claim.evict = ctx.Done(), c.hangUp
 	closed := make(chan struct{})
 	context.AfterFunc(ctx, func() {
-		_ = c.socket.Close() // which ends any read or write
+		_ = c.transport.Close() // which ends any read or write; closing TLS could wait for the client
 		close(closed)
 	})
 	var sender sync.WaitGroup
-	sender.Go(func() { c.sendQueued(ctx, hangUp) })
+	sender.Go(func() { c.sendQueued(ctx) })
 
-	var err error
+	err := c.greet()
 	for err == nil {
-		err = c.serveRequest(ctx)
+		err = cmp.Or(c.serveRequest(ctx), c.login.failure)
+	}
+	c.login.stopTimer()
+	if cause := context.Cause(ctx); errors.As(cause, new(refusal)) {
+		err = cause
 	}
 	if errors.As(err, new(refusal)) || errors.Is(err, wire.ErrMalformed) {
 		c.Logger.Warn("closing a connection", "client", c.socket.RemoteAddr().String(), "cause", err)
 		c.allSent.Wait() // the requests before it were good
 	}
-	hangUp()
+	c.hangUp(nil)
 	close(c.queue)
 	sender.Wait()
 	<-closed
 }
 
-func (c *conn) sendQueued(ctx context.Context, hangUp func()) {
+func (c *conn) sendQueued(ctx context.Context) {
 	for q := range c.queue {
 		if err := q.send(ctx, &c.out, q.correlationID); err != nil {
 			if errors.As(err, new(refusal)) {
 				c.Logger.Warn("closing a connection", "client", c.socket.RemoteAddr().String(), "cause", err)
 			}
-			hangUp()
+			c.hangUp(nil)
 		}
 		c.restartIdleClock()
 		c.unsent.Add(-1)
@@ -123,12 +138,7 @@ func (c *conn) restartIdleClock() {
 }
 
 func (c *conn) serveRequest(ctx context.Context) error {
-	frame, err := c.readFrame()
-	if err != nil {
-		return err
-	}
-	header, r, err := c.handle(ctx, frame.B)
-	c.Node.Buffers().Put(frame)
+	header, r, err := c.readAndHandle(ctx)
 	switch {
 	case err != nil || r == nil:
 		return err
@@ -141,9 +151,36 @@ func (c *conn) serveRequest(ctx context.Context) error {
 	return nil
 }
 
+// readAndHandle gives the request's memory back before its reply is sent.
+func (c *conn) readAndHandle(ctx context.Context) (header wire.RequestHeader, r reply, err error) {
+	size, err := c.readSize()
+	if err != nil {
+		return header, nil, err
+	}
+	if size > smallFrameBytes {
+		defer c.memory.release(&c.claim)
+		if err := c.memory.take(ctx, &c.claim, size); err != nil {
+			return header, nil, err
+		}
+	}
+	frame, err := c.readFrame(size)
+	if err != nil {
+		return header, nil, err
+	}
+	defer c.Node.Buffers().Put(frame)
+	if c.login.stage == exchangingBare {
+		r, err = c.stepBareLogin(ctx, frame.B)
+		return header, r, err
+	}
+	return c.handle(ctx, frame.B)
+}
+
 // handle carries out one request. Its reply, nil for none, keeps no part of frame.
 func (c *conn) handle(ctx context.Context, frame []byte) (wire.RequestHeader, reply, error) {
 	header, body, err := wire.ParseRequestHeader(frame)
+	if err == nil {
+		err = c.login.permit(header.Key)
+	}
 	if err != nil {
 		return header, nil, err
 	}
@@ -157,6 +194,9 @@ func (c *conn) handle(ctx context.Context, frame []byte) (wire.RequestHeader, re
 	req, err := wire.ParseRequestBody(header, body)
 	if err != nil {
 		return header, nil, err
+	}
+	if c.login.stage == exchanging && header.Key != kmsg.SASLAuthenticate {
+		return header, c.interruptLogin(ctx, req), nil
 	}
 	isProduce := header.Key == kmsg.Produce
 	if !isProduce || !c.lastProduce {
@@ -174,11 +214,7 @@ func (c *conn) handle(ctx context.Context, frame []byte) (wire.RequestHeader, re
 	return header, r, err
 }
 
-func (c *conn) readFrame() (*bufpool.Buffer, error) {
-	size, err := c.readSize()
-	if err != nil {
-		return nil, err
-	}
+func (c *conn) readFrame(size int) (*bufpool.Buffer, error) {
 	pool := c.Node.Buffers()
 	frame := pool.Get(min(size, trustedFrameBytes))
 	for have := 0; ; {
@@ -197,9 +233,13 @@ func (c *conn) readFrame() (*bufpool.Buffer, error) {
 }
 
 func (c *conn) readSize() (size int, err error) {
+	limit := c.Settings.MaxRequestBytes
+	if c.login.stage != admitted {
+		limit = min(limit, smallFrameBytes)
+	}
 	for {
 		c.restartIdleClock()
-		size, err = wire.ReadSize(c.in, c.Settings.MaxRequestBytes)
+		size, err = wire.ReadSize(c.in, limit)
 		// A client that is waiting for a reply is not idle.
 		if !errors.Is(err, os.ErrDeadlineExceeded) || c.unsent.Load() == 0 {
 			break

@@ -73,7 +73,7 @@ func (s *Server) PoseAs(r Release) { s.offered.Store(new(r.apis())) }
 func KeyNamed(name string) (kmsg.Key, error) {
 	var names []string
 	for key := range servedAPIs() {
-		known := strings.NewReplacer("PartitionAssignments", "PartitionReassignments", "ID", "Id").Replace(key.Name())
+		known := strings.NewReplacer("PartitionAssignments", "PartitionReassignments", "ID", "Id", "SASL", "Sasl").Replace(key.Name())
 		if strings.EqualFold(name, known) {
 			return key, nil
 		}

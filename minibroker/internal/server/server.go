@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -9,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice/sluice/minibroker/internal/auth"
 	"github.com/sluice/sluice/minibroker/internal/controller"
 	"github.com/sluice/sluice/minibroker/internal/coordinator"
 	"github.com/sluice/sluice/minibroker/internal/fault"
@@ -33,7 +35,7 @@ func (e Endpoint) rack() *string {
 	return &e.Rack
 }
 
-// Config is what a server stands on. Every field but Release is required.
+// Config is what a server stands on. Every field but Release, TLS and Users is required.
 type Config struct {
 	Listener   net.Listener
 	Node       *node.Node
@@ -43,6 +45,8 @@ type Config struct {
 	Faults     *fault.Set
 	Peers      *Peers
 	Release    Release
+	TLS        *tls.Config
+	Users      *auth.Users
 	Logger     *slog.Logger
 }
 
@@ -51,6 +55,8 @@ type Server struct {
 	Config
 	offered      atomic.Pointer[apiTable]
 	sessions     *sessionCache
+	memory       budget
+	hosts        census
 	groups       *coordinator.Coordinator[*group.Table]
 	transactions *coordinator.Coordinator[*txn.Table]
 
@@ -64,6 +70,7 @@ type Server struct {
 func Start(cfg Config) *Server {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Server{Config: cfg, sessions: newSessionCache(cfg.Settings.FetchSessions), stop: stop}
+	s.memory.limit, s.hosts.counts = cfg.Settings.MaxQueuedBytes, map[string]int{}
 	s.PoseAs(cfg.Release)
 	s.startCoordinators()
 	s.Peers.servers.Store(s.Node.ID(), s)
@@ -98,8 +105,16 @@ func (s *Server) accept(ctx context.Context) {
 		if socket == nil {
 			return
 		}
+		host, _, _ := net.SplitHostPort(socket.RemoteAddr().String())
+		if !s.hosts.enter(host, s.Settings.MaxPerHost) {
+			s.Logger.Warn("closing a connection", "client", socket.RemoteAddr().String(), "cause", "its host is at max.connections.per.ip")
+			_ = socket.Close() // nothing was written
+			<-slots
+			continue
+		}
 		s.goroutines.Go(func() {
 			newConn(s, socket).serve(ctx)
+			s.hosts.leave(host)
 			<-slots
 		})
 	}

@@ -92,7 +92,9 @@ var topicCatalog = []definition{
 var brokerCatalog = slices.Concat([]definition{
 	{name: "auto.create.topics.enable", values: flag, fallback: "true"},
 	{name: "auto.leader.rebalance.enable", values: flag, fallback: "true"},
+	{name: "connection.failed.authentication.delay.ms", values: intFrom(0), fallback: "100"},
 	{name: "connections.max.idle.ms", values: longFrom(1), fallback: "600000"},
+	{name: "connections.max.reauth.ms", values: longFrom(0), fallback: "0"},
 	{name: "default.replication.factor", values: intIn(1, math.MaxInt16), fallback: "1"},
 	{name: "delete.topic.enable", values: flag, fallback: "true"},
 	{name: "fetch.max.bytes", values: intFrom(1024), fallback: "57671680"},
@@ -103,11 +105,14 @@ var brokerCatalog = slices.Concat([]definition{
 	{name: "log.flush.offset.checkpoint.interval.ms", values: intFrom(0), fallback: "60000"},
 	{name: "log.retention.check.interval.ms", values: longFrom(1), fallback: "300000"},
 	{name: "max.connections", values: intFrom(1), fallback: "10000"},
+	{name: "max.connections.per.ip", values: intFrom(1), fallback: "2147483647"},
 	{name: "max.incremental.fetch.session.cache.slots", values: intFrom(0), fallback: "1000"},
 	{name: "num.partitions", values: intIn(1, MaxPartitionsPerTopic), fallback: "1"},
 	{name: "producer.id.expiration.ms", values: intFrom(1), fallback: day},
+	{name: "queued.max.request.bytes", values: longFrom(-1), fallback: "268435456"},
 	{name: "replica.lag.time.max.ms", values: longFrom(1), fallback: "30000"},
 	{name: "replica.selector.class", values: oneOf(leaderSelector, rackAwareSelector), hidden: true},
+	{name: "sasl.enabled.mechanisms", values: listOf(oneOf("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512").parse), fallback: "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512"},
 	{name: "socket.request.max.bytes", values: intFrom(1), fallback: "104857600"},
 
 	// Configurations for a one-node Kafka commonly have these.

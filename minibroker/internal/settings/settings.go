@@ -22,6 +22,11 @@ type Broker struct {
 	NumPartitions      int32
 	ReplicationFactor  int16
 	MaxConnections     int
+	MaxPerHost         int   // connections
+	MaxQueuedBytes     int64 // of requests, on all connections
+	Mechanisms         []string
+	LoginLifetime      time.Duration // 0 for no limit
+	FailedLoginDelay   time.Duration
 	MaxIdle            time.Duration
 	MaxRequestBytes    int
 	MaxFetchBytes      int
@@ -84,6 +89,13 @@ func Parse(given map[string]string) (*Broker, error) {
 	b.NumPartitions = int32(v.number("num.partitions"))
 	b.ReplicationFactor = int16(v.number("default.replication.factor"))
 	b.MaxConnections = int(v.number("max.connections"))
+	b.MaxPerHost = int(v.number("max.connections.per.ip"))
+	if b.MaxQueuedBytes = v.number("queued.max.request.bytes"); b.MaxQueuedBytes <= 0 {
+		b.MaxQueuedBytes = math.MaxInt64
+	}
+	b.Mechanisms = splitList(v["sasl.enabled.mechanisms"])
+	b.LoginLifetime = v.duration("connections.max.reauth.ms")
+	b.FailedLoginDelay = v.duration("connection.failed.authentication.delay.ms")
 	b.MaxIdle = v.duration("connections.max.idle.ms")
 	b.MaxRequestBytes = int(v.number("socket.request.max.bytes"))
 	b.MaxFetchBytes = int(v.number("fetch.max.bytes"))

@@ -1,0 +1,46 @@
+package server
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+)
+
+// fatalAlert is the TLS record with which Kafka answers plaintext, and by which
+// clients know the cause. Go's library would say nothing.
+const fatalAlert = "\x15\x03\x03\x00\x02\x02\x50"
+
+// greet does the TLS handshake, if there is to be one, and starts the time to log in.
+func (c *conn) greet() error {
+	secure, isTLS := c.socket.(*tls.Conn)
+	if isTLS || c.Users != nil {
+		c.startLoginTimer()
+	}
+	if isTLS {
+		c.restartIdleClock()
+		if err := secure.Handshake(); err != nil { // hanging up closes the transport, which ends it
+			return refuseHandshake(c.transport, err)
+		}
+	}
+	if c.Users == nil {
+		c.login.admit()
+	}
+	return nil
+}
+
+func refuseHandshake(transport net.Conn, err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) {
+		return err // such as a check that the port is open
+	}
+	_ = transport.SetDeadline(time.Now().Add(time.Second)) // fails only if the rest will
+	if header, ok := errors.AsType[tls.RecordHeaderError](err); ok && header.Conn != nil {
+		_, _ = io.WriteString(transport, fatalAlert) // a courtesy
+	}
+	// Closing on a client that is still writing would fail its write, and it would
+	// never read the alert.
+	_, _ = io.CopyN(io.Discard, transport, smallFrameBytes)
+	return refusal{fmt.Errorf("TLS handshake: %w", err)}
+}
