@@ -29,7 +29,7 @@ var blows = []blow{
 	}},
 	{"have NODE lead everything, hold its replication for TIME, and kill it for as long", func(h *havoc) {
 		h.lead(func(string) bool { return true }, func(controller.Partition) int32 { return h.node })
-		h.wait(h.calm) // for clients to find it
+		h.awaitWrite()
 		h.holdReplication()
 		h.wait(h.lasts)
 		h.kill(h.node)
@@ -112,6 +112,18 @@ func (h *havoc) catch(f Fault) (release func()) {
 	release = h.inject(f)
 	h.wait(h.calm / 5)
 	return release
+}
+
+// awaitWrite gives producers a while to find the node. They may still be backing off from
+// the last blow, and would sit this one out.
+func (h *havoc) awaitWrite() {
+	const paces = 10
+	if write := h.spare(Fault{Request: "Produce", Node: h.node, Times: 1, After: true}); write != nil {
+		ctx, cancel := context.WithTimeout(h.ctx, paces*h.pace)
+		defer cancel()
+		_ = write.AwaitHits(ctx, 1) // there may be no producer
+		write.Remove()
+	}
 }
 
 // kill ends a node that has done requests, and not yet answered them.

@@ -17,8 +17,8 @@ const (
 	maxChaosPace  = time.Hour
 )
 
-// Chaos is a schedule of faults. It depends only on the seed, the pace and the number
-// of nodes, and never on what clients do, or when.
+// Chaos is a schedule of faults. Which come, in what order and for how long depends only
+// on the seed, the pace and the number of nodes, and never on what clients do.
 //
 // It destroys nothing that an in-sync replica had, so an application with acks=all and
 // idempotence can survive it. One with acks=1 loses records of a replicated topic.
@@ -76,6 +76,7 @@ type mishap struct {
 	blow
 	node  int32
 	noise []Fault
+	pace  time.Duration
 	calm  time.Duration // before the blow
 	lasts time.Duration
 }
@@ -91,10 +92,10 @@ var noisyRequests = []string{
 func (c Chaos) schedule(nodes int32) iter.Seq[mishap] {
 	return func(yield func(mishap) bool) {
 		luck := rand.New(rand.NewPCG(c.Seed, 0))
-		tenths := func(choices ...time.Duration) time.Duration { return c.Pace * choices[luck.IntN(len(choices))] / 10 }
+		tenths := func(choices ...int) time.Duration { return c.Pace / 10 * time.Duration(choices[luck.IntN(len(choices))]) }
 		for range c.Rounds {
 			for _, kind := range luck.Perm(len(blows)) {
-				m := mishap{blow: blows[kind], node: 1 + luck.Int32N(nodes), calm: tenths(3, 5, 10), lasts: tenths(4, 5, 10, 10, 15, 30)}
+				m := mishap{blow: blows[kind], node: 1 + luck.Int32N(nodes), pace: c.Pace, calm: tenths(3, 5, 10), lasts: tenths(4, 5, 10, 10, 15, 30)}
 				for range 2 {
 					f := Fault{Request: noisyRequests[luck.IntN(len(noisyRequests))], Times: 1 + luck.IntN(4), After: true}
 					if f.Drop = luck.IntN(2) == 0; !f.Drop {

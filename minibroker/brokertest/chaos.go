@@ -87,7 +87,8 @@ func (e *Env) TryChaos(schedule minibroker.Chaos, app App) Verdict {
 
 // Try is [Env.TryChaos] for any cluster, with faults of the caller's making. The faults
 // function heals the cluster before it returns, and may call restart to have Consume
-// stopped and called again. An error means that no verdict could be reached.
+// stopped and called again, if it has handled a record since the last time.
+// An error means that no verdict could be reached.
 func (a App) Try(ctx context.Context, cl *client.Client, faults func(ctx context.Context, restart func()) error) (Verdict, error) {
 	if a.Patience < 0 || cl == nil || faults == nil {
 		return Verdict{}, fmt.Errorf("%w: a trial needs a client, faults, and a Patience that is not negative", client.ErrConfig)
@@ -98,7 +99,13 @@ func (a App) Try(ctx context.Context, cl *client.Client, faults func(ctx context
 		w.id = func(r client.Record) string { return string(r.Value) }
 	}
 	producing, consuming := launch(ctx, "Produce", a.Produce, w), launch(ctx, "Consume", a.Consume, w)
-	err := faults(ctx, consuming.restart)
+	err := faults(ctx, func() {
+		// A member that could not leave holds its group up for a session. Restarts during
+		// that would leave more such, and keep the group idle through every fault.
+		if w.stirred.Swap(false) {
+			consuming.restart()
+		}
+	})
 	crashes := []error{producing.stop(a.Patience)}
 	var settled *history
 	if err == nil {

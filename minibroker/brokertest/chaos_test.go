@@ -83,15 +83,26 @@ func wantFindings(t *testing.T, v brokertest.Verdict, wanted ...brokertest.Findi
 }
 
 func TestChaosTellsASoundApplicationFromOneThatLosesRecords(t *testing.T) {
-	for seed := range uint64(want.Rounds(2, 50)) {
-		with := func(acks producer.Acks, commit consumer.CommitMode) brokertest.Verdict {
-			return try(t, seed, func(env *brokertest.Env) brokertest.App { return pipeline(env, acks, commit) })
+	for seed := range uint64(want.Rounds(2, 40)) {
+		with := func(acks producer.Acks) brokertest.Verdict {
+			return try(t, seed, func(env *brokertest.Env) brokertest.App { return pipeline(env, acks, consumer.CommitMode{}) })
 		}
-		wantFindings(t, with(producer.AcksAll, consumer.CommitMode{}))
-		wantFindings(t, with(producer.AcksAll, consumer.CommitBeforeWork()), brokertest.Unhandled)
+		wantFindings(t, with(producer.AcksAll))
 		// Without idempotence it may store records twice as well.
-		v := with(producer.AcksLeader, consumer.CommitMode{})
+		v := with(producer.AcksLeader)
 		want.That(t, v.Findings[brokertest.Lost] != nil, "acks=1 lost nothing: %v", v)
+	}
+}
+
+// Only a restart in the middle of the work shows it, and one may find the member waiting
+// for a broker. So this takes several rounds.
+func TestChaosFindsAConsumerThatCommitsBeforeItsWork(t *testing.T) {
+	for seed := range uint64(want.Rounds(1, 40)) {
+		synctest.Test(t, func(t *testing.T) {
+			env := newCluster(t)
+			v := env.TryChaos(minibroker.Chaos{Seed: seed, Rounds: 4}, pipeline(env, producer.AcksAll, consumer.CommitBeforeWork()))
+			wantFindings(t, v, brokertest.Unhandled)
+		})
 	}
 }
 

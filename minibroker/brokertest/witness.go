@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/interceptors"
@@ -13,7 +14,8 @@ import (
 
 // A Witness hears what an [App] sends and handles. It is safe for concurrent use.
 type Witness struct {
-	id func(client.Record) string
+	id      func(client.Record) string
+	stirred atomic.Bool // a record was handled since the last restart
 
 	mu           sync.Mutex
 	sends        []send
@@ -58,6 +60,7 @@ func outcomeOf(err error) outcome {
 // record can be committed. It is no fault to handle a record again.
 func (w *Witness) Handled(group string, r client.Record) {
 	h := handling{group, w.entry(r)}
+	w.stirred.Store(true)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.handlings = append(w.handlings, h)
