@@ -50,6 +50,12 @@ func (c *Cluster) ListStableOffsets(ctx context.Context, leader int32, queries [
 	c.offsetsUpTo(ctx, ReadCommitted, leader, queries)
 }
 
+// ListReplicaOffsets is the Question of where a broker's own copy of a log starts or
+// ends. Followers answer it too, and the end may lie beyond the high watermark.
+func (c *Cluster) ListReplicaOffsets(ctx context.Context, broker int32, queries []*Query) {
+	c.listOffsets(ctx, wire.DebuggingReplica, ReadUncommitted, broker, queries)
+}
+
 func (c *Cluster) offsetsUpTo(ctx context.Context, isolation int8, leader int32, queries []*Query) {
 	// The end comes first: asked for afterwards, it could lie beyond a matching
 	// record that was written between the two requests.
@@ -60,9 +66,9 @@ func (c *Cluster) offsetsUpTo(ctx context.Context, isolation int8, leader int32,
 		}
 	}
 	if len(ends) > 0 {
-		c.listOffsets(ctx, isolation, leader, ends)
+		c.listOffsets(ctx, wire.ConsumerReplica, isolation, leader, ends)
 	}
-	c.listOffsets(ctx, isolation, leader, queries)
+	c.listOffsets(ctx, wire.ConsumerReplica, isolation, leader, queries)
 	for _, q := range queries {
 		if q.Of >= 0 {
 			if q.Err == nil && q.Offset < 0 {
@@ -76,10 +82,10 @@ func (c *Cluster) offsetsUpTo(ctx context.Context, isolation int8, leader int32,
 	}
 }
 
-func (c *Cluster) listOffsets(ctx context.Context, isolation int8, leader int32, queries []*Query) {
+func (c *Cluster) listOffsets(ctx context.Context, asker int32, isolation int8, leader int32, queries []*Query) {
 	sheet := newAnswerSheet(queries)
 	req := kmsg.NewPtrListOffsetsRequest()
-	req.IsolationLevel, req.TimeoutMillis = isolation, c.TimeoutMillis()
+	req.ReplicaID, req.IsolationLevel, req.TimeoutMillis = asker, isolation, c.TimeoutMillis()
 	for name, run := range wire.ByTopic(sheet.queries, (*Query).topic) {
 		topic := kmsg.ListOffsetsRequestTopic{Topic: name}
 		for _, q := range run {

@@ -65,12 +65,24 @@ func (c *conn) findOffset(at place, p *kmsg.ListOffsetsRequestTopicPartition, re
 	if err != nil {
 		return log.NoMark, err
 	}
-	mark, err := r.FindOffset(p.Timestamp, p.CurrentLeaderEpoch, req.IsolationLevel == readCommitted)
+	mark, err := r.FindOffset(p.Timestamp, p.CurrentLeaderEpoch, sightOf(req))
 	c.reportStorageError(err)
 	if errors.Is(err, wire.OffsetNotAvailable) && req.Version < listOffsetsKnowsNotAvailable {
 		err = wire.LeaderNotAvailable
 	}
 	return mark, err
+}
+
+func sightOf(req *kmsg.ListOffsetsRequest) replica.Sight {
+	switch {
+	case req.ReplicaID == wire.DebuggingReplica:
+		return replica.SeesOwnLog
+	case req.ReplicaID != wire.ConsumerReplica:
+		return replica.SeesLeaderLog
+	case req.IsolationLevel == readCommitted:
+		return replica.SeesStable
+	}
+	return replica.SeesReplicated
 }
 
 func (c *conn) offsetForLeaderEpoch(_ context.Context, req *kmsg.OffsetForLeaderEpochRequest, resp *kmsg.OffsetForLeaderEpochResponse) {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -98,7 +97,7 @@ func (p *partitionFlag) Set(text string) error {
 	return nil
 }
 
-const positionForms = "earliest, latest, an offset, an RFC 3339 time such as 2030-01-31T09:00:00Z, or an age such as -24h"
+const positionForms = format.PositionForms
 
 // A positionFlag is a place in a partition, if one was given.
 type positionFlag struct {
@@ -111,24 +110,11 @@ func (p *positionFlag) Type() string   { return "POSITION" }
 func (p *positionFlag) String() string { return "" }
 
 func (p *positionFlag) Set(text string) error {
-	offset, offsetErr := strconv.ParseUint(text, 10, 63)
-	moment, momentErr := time.Parse(time.RFC3339, text)
-	age, ageErr := time.ParseDuration(text)
-	switch {
-	case text == "earliest":
-		p.at = client.Earliest()
-	case text == "latest":
-		p.at = client.Latest()
-	case offsetErr == nil:
-		p.at = client.AtOffset(int64(offset))
-	case momentErr == nil:
-		p.at = client.AtTime(moment)
-	case ageErr == nil && age < 0:
-		p.at = client.AtTime(time.Now().Add(age))
-	default:
-		return errors.New("use " + positionForms)
+	at, err := format.ParsePosition(text)
+	if err != nil {
+		return err
 	}
-	p.given, p.text = true, text
+	p.at, p.given, p.text = at, true, text
 	return nil
 }
 

@@ -35,9 +35,14 @@ type DecodingGroups struct{ Format }
 
 // Write implements [Format].
 func (f DecodingGroups) Write(w *bufio.Writer, r *client.Record) {
+	f.Format.Write(w, Decoded(r))
+}
+
+// Decoded returns a record as [DecodingGroups] writes it: r itself, unless it is
+// from __consumer_offsets.
+func Decoded(r *client.Record) *client.Record {
 	if r.Topic != admin.OffsetsTopic {
-		f.Format.Write(w, r)
-		return
+		return r
 	}
 	g := groupRecord{Deleted: r.Value == nil}
 	if err := g.decode(r.Key, r.Value); err != nil {
@@ -49,7 +54,7 @@ func (f DecodingGroups) Write(w *bufio.Writer, r *client.Record) {
 	_ = encoder.Encode(&g) // it holds only strings and integers
 	decoded := *r
 	decoded.Key, decoded.Value = []byte(g.Group), bytes.TrimSpace(text.Bytes())
-	f.Format.Write(w, &decoded)
+	return &decoded
 }
 
 type groupRecord struct {
