@@ -94,16 +94,16 @@ func TestChaosTellsASoundApplicationFromOneThatLosesRecords(t *testing.T) {
 	}
 }
 
-// Only a restart in the middle of the work shows it, and one may find the member waiting
-// for a broker. So this takes several rounds.
+// Only a restart in the middle of the work shows it, and a seed's may all find the member
+// waiting for a broker. So this tries several, as a user should.
 func TestChaosFindsAConsumerThatCommitsBeforeItsWork(t *testing.T) {
-	for seed := range uint64(want.Rounds(1, 40)) {
-		synctest.Test(t, func(t *testing.T) {
-			env := newCluster(t)
-			v := env.TryChaos(minibroker.Chaos{Seed: seed, Rounds: 4}, pipeline(env, producer.AcksAll, consumer.CommitBeforeWork()))
-			wantFindings(t, v, brokertest.Unhandled)
+	var v brokertest.Verdict
+	for seed := uint64(0); seed < 5 && len(v.Findings) == 0; seed++ {
+		v = try(t, seed, func(env *brokertest.Env) brokertest.App {
+			return pipeline(env, producer.AcksAll, consumer.CommitBeforeWork())
 		})
 	}
+	wantFindings(t, v, brokertest.Unhandled)
 }
 
 func TestChaosFindsAGroupThatNeverCommits(t *testing.T) {
