@@ -34,16 +34,17 @@ func CheckName(name string) error {
 	return nil
 }
 
-// CheckNewName refuses a name that is illegal or taken.
-func (im *Image) CheckNewName(name string) error {
-	if err := CheckName(name); err != nil {
-		return err
-	}
+func (im *Image) checkFree(name string) error {
 	if im.byName[name] != nil {
 		return fmt.Errorf("%w: topic %q already exists", wire.TopicAlreadyExists, name)
 	}
-	if !strings.ContainsAny(name, "._") {
-		return nil
+	return CheckName(name)
+}
+
+// CheckNewName refuses a name that is illegal, taken, or too like one that is.
+func (im *Image) CheckNewName(name string) error {
+	if err := im.checkFree(name); err != nil || !strings.ContainsAny(name, "._") {
+		return err
 	}
 	// Kafka's metric names do not tell the two apart, so it refuses the pair.
 	folded := strings.ReplaceAll(name, ".", "_")
@@ -60,7 +61,7 @@ var errTopicTooWide = fmt.Errorf("%w: a topic has at most %d partitions", wire.P
 // CreateTopic adds a topic with a partition for each list of replicas. Its
 // settings come from settings.CheckTopic.
 func (d *Draft) CreateTopic(name string, assignment [][]int32, own map[string]string) (*Topic, error) {
-	if err := d.CheckNewName(name); err != nil {
+	if err := d.checkFree(name); err != nil {
 		return nil, err
 	}
 	t := &Topic{Name: name, ID: newID(), Settings: own}

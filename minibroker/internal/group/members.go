@@ -85,6 +85,9 @@ func (t *Table) ConsumerHeartbeat(step *machine.Step, h *consumer.Heartbeat) (*k
 		if !h.Joins() || t.isLive(h.Group) {
 			return nil, t.notFound(h.Group, "consumer")
 		}
+		if h.BadPattern != nil {
+			return nil, h.BadPattern
+		}
 		g = consumer.New(h.Group, t.settings)
 		t.adopt(step, h.Group, g)
 		g.Store(step)

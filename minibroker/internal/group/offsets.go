@@ -70,7 +70,7 @@ func (t *Table) store(step *machine.Step, req *kmsg.OffsetCommitRequest, refusal
 	for _, topic := range req.Topics {
 		for _, p := range topic.Partitions {
 			at := partition{topic.Topic, p.Partition}
-			o := offset{next: p.Offset, leaderEpoch: max(p.LeaderEpoch, noEpoch), metadata: *cmp.Or(p.Metadata, new("")), topicID: topic.TopicID, committed: step.Now}
+			o := offset{next: p.Offset, leaderEpoch: p.LeaderEpoch, metadata: *cmp.Or(p.Metadata, new("")), topicID: topic.TopicID, committed: step.Now}
 			if req.RetentionTimeMillis != defaultRetention {
 				o.expires = time.UnixMilli(step.Now.UnixMilli() + min(req.RetentionTimeMillis, math.MaxInt64/2))
 			}

@@ -176,6 +176,11 @@ func (l *Log) Append(b []byte, h batch.Header, permit Permit, leaderEpoch int32,
 		return Receipt{}, fmt.Errorf("%w: a batch of %d bytes does not fit a segment of %d", wire.RecordListTooLarge, h.Size, l.config.SegmentBytes)
 	}
 	if earlier, repeated, err := l.checkProducer(&h, permit, now); repeated || err != nil {
+		// Kafka rolls before it looks at the producer, and a fetch shows where segments end.
+		h.BaseOffset = l.end()
+		if rollErr := l.makeRoom(&h, now.UnixMilli()); rollErr != nil {
+			return Receipt{}, storageError(rollErr)
+		}
 		return earlier, err
 	}
 	return l.place(b, &h, leaderEpoch, now)
@@ -220,11 +225,16 @@ func (l *Log) writable() error {
 	return l.failure
 }
 
+func (l *Log) makeRoom(h *batch.Header, now int64) error {
+	if l.active().hasRoom(h, l.config, now) {
+		return nil
+	}
+	return l.roll()
+}
+
 func (l *Log) write(b []byte, h *batch.Header, now int64) error {
-	if !l.active().hasRoom(h, l.config, now) {
-		if err := l.roll(); err != nil {
-			return err
-		}
+	if err := l.makeRoom(h, now); err != nil {
+		return err
 	}
 	s := l.active()
 	if err := s.file.Write(b, s.Size); err != nil {
@@ -255,11 +265,13 @@ func (l *Log) roll() error {
 // remember updates the state that follows from the batches.
 func (l *Log) remember(h *batch.Header, marker *batch.Marker, now int64) {
 	l.epochs.begin(h.LeaderEpoch, h.BaseOffset)
+	if h.Attributes.Has(batch.Transactional) {
+		delete(l.newcomers, h.ProducerID)
+	}
 	switch first := l.producers.record(h, marker, now); {
 	case first == none:
 	case marker == nil:
 		l.txns.open(h.ProducerID, first)
-		delete(l.newcomers, h.ProducerID)
 	default:
 		l.txns.end(transaction{h.ProducerID, first, h.BaseOffset}, marker.Commit)
 	}

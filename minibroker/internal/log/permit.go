@@ -27,7 +27,7 @@ type Permit struct {
 // ErrPermitLapsed calls for a new permit, and for asking the coordinator again.
 var ErrPermitLapsed = fmt.Errorf("%w: the batch is not part of an open transaction", wire.InvalidTxnState)
 
-// A newcomer is a producer that has asked for a permit, and has no batch here yet.
+// A newcomer is a producer that has asked for a permit, and has no transaction open here.
 type newcomer struct {
 	epoch    int16
 	sequence int32 // the lowest that it has asked for
@@ -38,13 +38,17 @@ type newcomer struct {
 func (l *Log) Permit(producerID int64, epoch int16, sequence int32, now time.Time) (Permit, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	permit := Permit{issued: true, markedAt: none}
 	if p := l.producers.live(producerID, l.producerCutoff(now)); p != nil {
-		return Permit{Confirmed: p.isOpen() && p.Epoch == epoch, issued: true, markedAt: p.MarkedAt}, p.checkEpoch(epoch)
+		permit.Confirmed, permit.markedAt = p.isOpen() && p.Epoch == epoch, p.MarkedAt
+		if err := p.checkEpoch(epoch); err != nil || permit.Confirmed {
+			return permit, err
+		}
 	}
 	if n, known := l.newcomers[producerID]; !known || epoch > n.epoch || epoch == n.epoch && sequence < n.sequence {
 		l.newcomers[producerID] = newcomer{epoch, sequence, now.UnixMilli()}
 	}
-	return Permit{issued: true, markedAt: none}, nil
+	return permit, nil
 }
 
 func (permit Permit) holdsFor(p *Producer) bool {
@@ -57,11 +61,11 @@ func (permit Permit) holdsFor(p *Producer) bool {
 
 // checkFirstSequence keeps a newcomer's second batch from overtaking a first that
 // was refused while its coordinator was away.
-func (l *Log) checkFirstSequence(h *batch.Header, permit Permit) error {
+func (l *Log) checkFirstSequence(h *batch.Header, p *Producer, permit Permit) error {
 	switch n, known := l.newcomers[h.ProducerID]; {
-	case permit.FromZero && h.BaseSequence != 0:
+	case permit.FromZero && p == nil && h.BaseSequence != 0:
 		return outOfOrder(h, 0)
-	case known && n.epoch == h.ProducerEpoch && h.BaseSequence > n.sequence:
+	case known && h.BaseSequence > n.sequence:
 		return outOfOrder(h, n.sequence)
 	}
 	return nil

@@ -120,11 +120,12 @@ func (l *Log) checkProducer(h *batch.Header, permit Permit, now time.Time) (earl
 		err = ErrPermitLapsed
 	case permit.Unsequenced:
 	case p != nil:
-		earlier, repeated, err = p.checkSequence(h)
-	case transactional:
-		err = l.checkFirstSequence(h, permit)
+		if earlier, repeated, err = p.checkSequence(h); err == nil && !repeated {
+			err = l.checkFirstSequence(h, p, permit)
+		}
 	default:
-		// Any sequence goes: the producer's earlier batches may have expired.
+		// Unless it asked for a permit, any sequence goes: its earlier batches may have expired.
+		err = l.checkFirstSequence(h, p, permit)
 	}
 	if err == nil && !repeated && !transactional && p.isOpen() {
 		err = fmt.Errorf("%w: producer %d has a transaction open, and the batch is not part of it", wire.InvalidTxnState, p.ID)

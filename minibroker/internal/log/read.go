@@ -20,6 +20,8 @@ type Span struct {
 	// AtSegmentEnd is set if what follows is in the next segment, so that
 	// waiting would not make this span any longer.
 	AtSegmentEnd bool
+	// Withheld is set if the span is empty because its first batch is too large.
+	Withheld bool
 }
 
 // Release lets go of the file, and empties the span.
@@ -61,8 +63,8 @@ func (l *Log) read(offset, limit int64, maxBytes int, atLeastOne, near bool) (Sp
 		if l.overtaken(s, err) {
 			continue
 		}
-		if near && span.Size > 0 {
-			limit = min(limit, s.offsetBeyond(span.Position+int64(span.Size)))
+		if near && (span.Size > 0 || span.Withheld) {
+			limit = s.offsetBeyond(span.Position + int64(span.Size))
 		}
 		return span, limit, err
 	}
@@ -74,10 +76,11 @@ func (s *segment) offsetBeyond(position int64) int64 {
 	beyond := s.Next
 	sort.Search(int(s.offsets.count), func(i int) bool {
 		last, at, err := s.offsets.entry(int64(i))
-		if err == nil && at >= position {
+		past := at > position || at == position && i > 0 // Kafka's search misses a tie in the first entry
+		if err == nil && past {
 			beyond = s.Base + last
 		}
-		return at >= position
+		return past
 	})
 	return beyond
 }
@@ -101,7 +104,7 @@ func (l *Log) overtaken(s *segment, err error) bool {
 func (l *Log) span(s *segment, offset, limit int64, maxBytes int, atLeastOne bool) (Span, error) {
 	start, firstSize, err := l.locate(s, offset)
 	if err != nil || firstSize > maxBytes && !atLeastOne {
-		return Span{}, err
+		return Span{Position: start, Withheld: err == nil}, err
 	}
 	end := s.Size
 	if limit < s.Next {

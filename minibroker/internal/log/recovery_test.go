@@ -151,9 +151,12 @@ func TestAStartAfterACleanStopReadsOneBlockAndWritesNothing(t *testing.T) {
 		return nil
 	})
 	l := open(t, disk, smallSegments...)
-	Equal(t, "offset of a repeated batch", add(t, l, NewBatch("a", "b").From(7, 0, 24)).First, 24)
 	Must(t, l.Close())
 	Equal(t, "operations", seen, []string{"read " + segmentName(dir, 20, logSuffix)})
+
+	l = open(t, disk, smallSegments...)
+	Equal(t, "offset of a repeated batch", add(t, l, NewBatch("a", "b").From(7, 0, 24)).First, 24)
+	Must(t, l.Close())
 }
 
 // A crash is a disk as power was lost, and how much had been acknowledged.

@@ -134,7 +134,8 @@ func (l *Log) ReadCommitted(offset, limit int64, maxBytes int, atLeastOne bool) 
 		removals, anyAborted := l.removals, l.txns.abortedFrom(offset) < len(l.txns.aborted)
 		l.mu.Unlock()
 		span, before, err := l.read(offset, limit, maxBytes, atLeastOne, anyAborted)
-		if span.Size == 0 || !anyAborted {
+		// Kafka lists them even where a limit of 0 leaves no room for records.
+		if listed := span.Size > 0 || span.Withheld && maxBytes == 0; !listed || !anyAborted {
 			return span, nil, err
 		}
 		if aborts, current := l.abortsBetween(offset, before, removals); current {

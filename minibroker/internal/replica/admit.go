@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -109,7 +110,7 @@ func (a *admission) finish(b, records []byte) ([]byte, error) {
 	case a.misnumbered && sameCodec && sent.Attributes.Codec() != batch.None:
 		return nil, fmt.Errorf("%w: the records' offset deltas do not count up from 0", undecodable)
 	case a.misnumbered || !sameCodec:
-		return a.rebuild(records)
+		return a.rebuild(records, sent)
 	case a.header != sent:
 		a.header.Seal(b)
 	}
@@ -166,7 +167,7 @@ func (a *admission) checkRecords(records []byte) error {
 		}
 		timestamp := h.BaseTimestamp + r.TimestampDelta
 		switch {
-		case len(records)-len(rest) > maxSize:
+		case len(records)-len(rest) > maxSize && bodySize(records) > int64(maxSize):
 			return fmt.Errorf("%w: record %d is above max.decompressed.message.bytes, %d", wire.InvalidRecord, i, maxSize)
 		case needsKey && r.Key == nil:
 			a.refuse(i, wire.InvalidRecord, "has no key, which a compacted topic needs")
@@ -189,6 +190,12 @@ func (a *admission) checkRecords(records []byte) error {
 	return nil
 }
 
+// bodySize returns the length that a record starts with, which leaves itself out.
+func bodySize(record []byte) int64 {
+	size, _ := binary.Varint(record)
+	return size
+}
+
 func (a *admission) timestampRange() (earliest, latest int64) {
 	if a.config.LogAppendTime {
 		return math.MinInt64, math.MaxInt64
@@ -206,9 +213,14 @@ func (a *admission) refuse(index int32, code wire.Code, reason string) {
 }
 
 // rebuild makes a new batch of records that have been checked.
-func (a *admission) rebuild(records []byte) ([]byte, error) {
-	if a.misnumbered {
-		records = renumber(records)
+func (a *admission) rebuild(records []byte, sent batch.Header) ([]byte, error) {
+	// The producer's mark of LogAppendTime is dropped, but Kafka has read the times by it.
+	oneTime := sent.Attributes.Has(batch.LogAppendTime) && sent.Attributes.Codec() != a.header.Attributes.Codec()
+	if oneTime {
+		a.header.BaseTimestamp, a.header.MaxTimestamp = sent.MaxTimestamp, sent.MaxTimestamp
+	}
+	if a.misnumbered || oneTime {
+		records = renumber(records, oneTime)
 	}
 	b, err := a.shared.Codecs.Compress(make([]byte, batch.HeaderSize), records, a.header.Attributes.Codec())
 	if err != nil {
@@ -221,13 +233,15 @@ func (a *admission) rebuild(records []byte) ([]byte, error) {
 
 // renumber gives records the offset deltas 0, 1, 2 and so on. Kafka accepts an
 // uncompressed batch with any deltas, but storing those would let two records
-// share an offset.
-func renumber(records []byte) []byte {
+// share an offset. With oneTime, they also get the batch's timestamp.
+func renumber(records []byte, oneTime bool) []byte {
 	out := make([]byte, 0, len(records))
 	var r batch.Record
 	for i := int32(0); len(records) > 0; i++ {
 		records, _ = r.Decode(records)
-		r.OffsetDelta = i
+		if r.OffsetDelta = i; oneTime {
+			r.TimestampDelta = 0
+		}
 		out = r.AppendTo(out)
 	}
 	return out

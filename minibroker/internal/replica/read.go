@@ -26,7 +26,7 @@ type Result struct {
 	HighWatermark int64
 	Stable        int64 // the last stable offset
 	LogStart      int64
-	Aborted       []batch.Abort // for a reader of committed records
+	Aborted       []batch.Abort // for a reader of committed records; nil where Kafka sends null
 	// Diverged is set, in place of Records, if the reader has records that this
 	// log does not. It says where the two logs last agree.
 	Diverged *EpochEnd
@@ -61,6 +61,9 @@ func (r *Replica) Fetch(q Query) (Result, error) {
 	}
 	if q.Committed {
 		result.Records, result.Aborted, err = r.log.ReadCommitted(q.Offset, result.Stable, q.MaxBytes, q.AtLeastOne)
+		if err == nil && result.Aborted == nil && (!result.Records.Withheld || q.MaxBytes == 0) {
+			result.Aborted = []batch.Abort{}
+		}
 		return result, err
 	}
 	result.Records, err = r.log.Read(q.Offset, result.HighWatermark, q.MaxBytes, q.AtLeastOne)

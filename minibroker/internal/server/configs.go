@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -170,16 +171,23 @@ func (c *conn) alterOne(d *controller.Draft, a *alteration) error {
 	if a.kind == kmsg.ConfigResourceTypeBroker {
 		return c.alterNode(d, a)
 	}
+	// As in Kafka, whether the topic exists is checked last.
 	t := d.Topic(a.name)
-	if t == nil {
-		return wire.UnknownTopicOrPartition
-	}
-	own, err := c.edited(t.Settings, a)
+	own, err := c.edited(cmp.Or(t, &controller.Topic{}).Settings, a)
 	if err == nil {
+		if a.name == "" {
+			return fmt.Errorf("%w: the defaults for topics are the broker's settings", wire.InvalidRequest)
+		}
+		if err := controller.CheckName(a.name); err != nil {
+			return err
+		}
 		own, err = settings.CheckTopic(own)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return fmt.Errorf("%w: %w", wire.InvalidConfig, err)
+	case t == nil:
+		return wire.UnknownTopicOrPartition
 	}
 	d.Configure(t, own)
 	return nil

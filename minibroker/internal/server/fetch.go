@@ -68,6 +68,12 @@ func (c *conn) fetchFailing(req *kmsg.FetchRequest, failing *fault.Rule) reply {
 		f.session = newSession(byID)
 	}
 	f.updateSession()
+	if f.incremental && len(f.session.targets) == 0 {
+		// The session has forgotten everything. Kafka ends it, and serves the request without one.
+		c.sessions.release(f.session, false)
+		f.session, f.incremental = newSession(byID), false
+		f.updateSession()
+	}
 	f.deadline = time.Now().Add(time.Duration(req.MaxWaitMillis) * time.Millisecond)
 	if failing != nil {
 		for _, t := range f.session.targets {
@@ -114,7 +120,7 @@ func (f *fetchReply) look() {
 		}
 	}
 	// The longest unserved go first, so a busy partition cannot starve the others.
-	slices.SortStableFunc(f.round, func(a, b *target) int { return cmp.Compare(a.lastServed, b.lastServed) })
+	slices.SortFunc(f.round, func(a, b *target) int { return cmp.Compare(a.turn, b.turn) })
 
 	limit := max(min(int(f.request.MaxBytes), f.conn.Settings.MaxFetchBytes), 0)
 	size, unknown, urgent := 0, 0, false
@@ -185,7 +191,7 @@ func (f *fetchReply) send(ctx context.Context, out *output, correlationID int32)
 	}
 	buf := out.pool.Get(usualReplyBytes)
 	defer out.pool.Put(buf)
-	e := fetchEncoder{version: f.request.Version, listAborted: f.request.IsolationLevel == readCommitted, frame: buf.B[:0]}
+	e := fetchEncoder{version: f.request.Version, frame: buf.B[:0]}
 	e.response(correlationID, sessionID, parts)
 	buf.B = e.frame
 	return out.sendSpliced(e.frame, e.splices)
@@ -199,30 +205,38 @@ type fetchPart struct {
 	leader *leader // a hint, with some errors
 }
 
+func (p *fetchPart) isUnknown() bool {
+	return p.code == wire.UnknownTopicOrPartition || p.code == wire.UnknownTopicID
+}
+
 // settle ends the round, and returns what the client has to be told.
 func (f *fetchReply) settle() []fetchPart {
-	f.session.fetches++
 	parts := make([]fetchPart, 0, len(f.round))
+	var unknown []fetchPart // which Kafka lists last, with unknown IDs before unknown names
 	for _, t := range f.round {
 		part := fetchPart{Result: t.result, place: t.place}
 		if t.err != nil {
 			f.fail(&part, t.err)
 		}
 		news := t.err != nil || part.Records.Size > 0 || part.Redirects() ||
-			part.HighWatermark != t.highWatermark || part.Stable != t.stable || part.LogStart != t.logStart
-		if news || !f.incremental {
+			part.HighWatermark != t.highWatermark || part.LogStart != t.logStart
+		switch {
+		case part.isUnknown():
+			unknown = append(unknown, part)
+		case news || !f.incremental:
 			parts = append(parts, part)
 		}
-		if part.Records.Size > 0 {
-			t.lastServed = f.session.fetches
+		if part.Records.Size > 0 && f.incremental {
+			f.session.sendToBack(t)
 		}
 		if t.err != nil || part.Redirects() || t.query.Offset < part.HighWatermark {
 			t.ReplicaChanged() // it has more to say even if the replica stays as it is
 		}
-		t.highWatermark, t.stable, t.logStart = part.HighWatermark, part.Stable, part.LogStart
+		t.highWatermark, t.logStart = part.HighWatermark, part.LogStart
 		t.inRound, t.result, t.err = false, replica.Result{}, nil
 	}
-	return parts
+	slices.SortStableFunc(unknown, func(a, b fetchPart) int { return cmp.Compare(b.code, a.code) })
+	return append(parts, unknown...)
 }
 
 func (f *fetchReply) fail(part *fetchPart, err error) {

@@ -11,8 +11,7 @@ import (
 // A fetchEncoder writes a fetch response with gaps where the records go. kmsg
 // cannot: it would need the records in memory.
 type fetchEncoder struct {
-	version     int16
-	listAborted bool
+	version int16
 
 	frame   []byte
 	splices []splice
@@ -82,7 +81,7 @@ func (e *fetchEncoder) partition(p *fetchPart) {
 	if e.version >= fetchHasLogStart {
 		e.int64(p.LogStart)
 	}
-	if e.listAborted || p.code == wire.UnknownTopicOrPartition || p.code == wire.UnknownTopicID {
+	if p.Aborted != nil || p.isUnknown() {
 		e.length(len(p.Aborted))
 		for _, a := range p.Aborted {
 			e.int64(a.ProducerID)

@@ -180,7 +180,7 @@ func TestABusyPartitionCannotStarveTheOthersInASession(t *testing.T) {
 		req.MaxBytes = 1
 		session := f.fetch(inSession(req, 0, 0)).SessionID
 		req.Topics = nil
-		for i, want := range []string{"1:v", "2:v", "0:v", "1:v"} {
+		for i, want := range []string{"0:v", "1:v", "2:v", "0:v", "1:v"} { // as in Kafka, the opening fetch costs no turn
 			Equal(t, "served", summary(t, f.Do(inSession(req, session, int32(i+1)))), want)
 		}
 	})

@@ -37,8 +37,13 @@ func (c *conn) listOffsets(_ context.Context, req *kmsg.ListOffsetsRequest, resp
 			asked[place{topicKey{name: topic.Topic}, p.Partition}]++
 		}
 	}
+	listedAt := map[string]int{} // a topic that is named twice is listed once
 	for _, topic := range req.Topics {
-		results := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
+		if _, listed := listedAt[topic.Topic]; !listed {
+			listedAt[topic.Topic] = len(resp.Topics)
+			resp.Topics = append(resp.Topics, kmsg.ListOffsetsResponseTopic{Topic: topic.Topic})
+		}
+		results := &resp.Topics[listedAt[topic.Topic]]
 		for _, p := range topic.Partitions {
 			at := place{topicKey{name: topic.Topic}, p.Partition}
 			mark, err := log.NoMark, error(wire.InvalidRequest)
@@ -53,7 +58,6 @@ func (c *conn) listOffsets(_ context.Context, req *kmsg.ListOffsetsRequest, resp
 				Partition: p.Partition, ErrorCode: codeOf(err), Offset: mark.Offset, Timestamp: mark.Timestamp, LeaderEpoch: mark.LeaderEpoch,
 			})
 		}
-		resp.Topics = append(resp.Topics, results)
 	}
 }
 

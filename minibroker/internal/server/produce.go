@@ -44,6 +44,7 @@ type pendingWrite struct {
 func (c *conn) produce(ctx context.Context, req *kmsg.ProduceRequest) (reply, error) {
 	r := &produceReply{conn: c, response: &kmsg.ProduceResponse{Version: req.Version}}
 	r.response.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
+	refused := c.screen(req)
 	for i := range req.Topics {
 		topic, results := &req.Topics[i], &r.response.Topics[i]
 		results.Topic, results.TopicID = topic.Topic, topic.TopicID
@@ -53,7 +54,11 @@ func (c *conn) produce(ctx context.Context, req *kmsg.ProduceRequest) (reply, er
 			result.Default()
 			result.Partition = p.Partition
 			at := place{topicKey{topic.Topic, topic.TopicID, req.Version >= produceUsesTopicIDs}, p.Partition}
-			if err := r.append(ctx, req, at, p.Records, result); err != nil {
+			err := refused
+			if err == nil {
+				err = r.append(ctx, req, at, p.Records, result)
+			}
+			if err != nil {
 				result.BaseOffset = -1
 				r.fail(at, result, err)
 			}
@@ -72,20 +77,55 @@ func (c *conn) produce(ctx context.Context, req *kmsg.ProduceRequest) (reply, er
 	return r, nil
 }
 
-func (r *produceReply) append(ctx context.Context, req *kmsg.ProduceRequest, at place, records []byte, result *kmsg.ProduceResponseTopicPartition) error {
-	target, err := r.conn.replicaAt(at)
+// screen finds the faults for which Kafka refuses all of a request's batches.
+func (c *conn) screen(req *kmsg.ProduceRequest) error {
+	holder, transactional := txn.Producer{ID: txn.None}, false
+	for i := range req.Topics {
+		topic := &req.Topics[i]
+		for _, p := range topic.Partitions {
+			h, err := batch.ParseHeader(p.Records)
+			switch {
+			case errors.Is(err, batch.ErrCorrupt) && !transactional:
+				return fmt.Errorf("%w: %w", wire.CorruptMessage, err)
+			case err != nil || h.Size > len(p.Records) || !h.Attributes.Has(batch.Transactional):
+				continue
+			case req.TransactionID == nil:
+				return wire.TransactionalIDAuthorizationFailed
+			}
+			transactional = true
+			at := place{topicKey{topic.Topic, topic.TopicID, req.Version >= produceUsesTopicIDs}, p.Partition}
+			if _, _, err := c.destination(req, at, p.Records); err != nil || h.ProducerID < 0 {
+				continue
+			}
+			sender := txn.Producer{ID: h.ProducerID, Epoch: h.ProducerEpoch}
+			if holder.ID != txn.None && holder != sender {
+				return fmt.Errorf("%w: the request has transactional batches of two producers or epochs", wire.InvalidProducerIDMapping)
+			}
+			holder = sender
+		}
+	}
+	return nil
+}
+
+// destination finds a batch's replica, and checks that the request can carry the batch.
+func (c *conn) destination(req *kmsg.ProduceRequest, at place, records []byte) (*replica.Replica, batch.Header, error) {
+	target, err := c.replicaAt(at)
 	if err != nil {
-		return err
+		return nil, batch.Header{}, err
 	}
 	header, err := replica.ParseBatch(records)
+	if header.Size <= len(records) && header.Attributes.Codec() == batch.Zstd && req.Version < produceAllowsZstd {
+		err = fmt.Errorf("%w: zstd needs Produce v%d", wire.UnsupportedCompressionType, produceAllowsZstd)
+	}
+	return target, header, err
+}
+
+func (r *produceReply) append(ctx context.Context, req *kmsg.ProduceRequest, at place, records []byte, result *kmsg.ProduceResponseTopicPartition) error {
+	target, header, err := r.conn.destination(req, at, records)
 	acks := replica.Acks(req.Acks)
 	switch {
 	case err != nil:
 		return err
-	case header.Attributes.Codec() == batch.Zstd && req.Version < produceAllowsZstd:
-		return fmt.Errorf("%w: zstd needs Produce v%d", wire.UnsupportedCompressionType, produceAllowsZstd)
-	case header.Attributes.Has(batch.Transactional) && req.TransactionID == nil:
-		return wire.TransactionalIDAuthorizationFailed
 	case acks != replica.AcksNone && acks != replica.AcksLeader && acks != replica.AcksAll:
 		return wire.InvalidRequiredAcks
 	}

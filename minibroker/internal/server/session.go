@@ -41,7 +41,7 @@ type session struct {
 	// Owned by the request that is using the session.
 	byID    bool
 	targets map[place]*target
-	fetches int64 // how many requests it has answered
+	turns   int64 // how many have been given out
 
 	mu      sync.Mutex // taken after a replica's lock
 	changed []*target
@@ -54,14 +54,13 @@ type target struct {
 	place   place
 	queued  bool // in session.changed; guarded by session.mu
 
+	turn    int64 // the lowest is served first
 	query   replica.Query
 	replica *replica.Replica // being watched; nil if there is none
 
 	// What the client was last told.
 	highWatermark int64
-	stable        int64
 	logStart      int64
-	lastServed    int64 // the fetch that last gave it records
 
 	// The answer being prepared.
 	inRound bool
@@ -77,11 +76,17 @@ func newSession(byID bool) *session {
 func (s *session) want(at place, q replica.Query) {
 	t := s.targets[at]
 	if t == nil {
-		t = &target{session: s, place: at, highWatermark: -1, stable: -1, logStart: -1}
+		t = &target{session: s, place: at, highWatermark: -1, logStart: -1}
 		s.targets[at] = t
+		s.sendToBack(t)
 	}
 	t.query = q
 	t.ReplicaChanged()
+}
+
+func (s *session) sendToBack(t *target) {
+	s.turns++
+	t.turn = s.turns
 }
 
 func (s *session) forget(at place) {

@@ -65,6 +65,11 @@ func (c *conn) createTopics(ctx context.Context, req *kmsg.CreateTopicsRequest, 
 			result.TopicID = t.ID
 			result.NumPartitions, result.ReplicationFactor = int32(len(t.Partitions)), int16(len(t.Partitions[0].Replicas))
 			for _, e := range c.Settings.DescribeTopic(t.Settings) {
+				for _, given := range topics[i].Configs {
+					if given.Name == e.Name {
+						e.Value = *given.Value // Kafka repeats it as it was written
+					}
+				}
 				result.Configs = append(result.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: e.Name, Value: &e.Value, Source: int8(e.Source)})
 			}
 			if !req.ValidateOnly {
@@ -76,7 +81,8 @@ func (c *conn) createTopics(ctx context.Context, req *kmsg.CreateTopicsRequest, 
 }
 
 func (c *conn) createTopic(d *controller.Draft, t *kmsg.CreateTopicsRequestTopic) (*controller.Topic, error) {
-	if err := d.CheckNewName(t.Topic); err != nil {
+	// As in Kafka, a name is not held against the others in its request.
+	if err := c.Controller.Image().CheckNewName(t.Topic); err != nil {
 		return nil, err
 	}
 	if isReserved(t.Topic) {
@@ -175,10 +181,17 @@ func (c *conn) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsRequest, 
 	for _, name := range req.TopicNames {
 		asked = append(asked, kmsg.DeleteTopicsRequestTopic{Topic: &name})
 	}
+	image := c.Controller.Image()
 	asked, twice := distinct(asked, func(t kmsg.DeleteTopicsRequestTopic) topicKey {
+		if known := image.TopicByID(t.TopicID); known != nil && t.Topic == nil {
+			return topicKey{name: known.Name} // which the request may also give
+		}
 		return topicKey{name: *cmp.Or(t.Topic, new("")), id: t.TopicID, byID: t.Topic == nil}
 	})
-	for _, t := range asked {
+	for i, t := range asked {
+		if twice[i] {
+			t = bothWays(image, req, t)
+		}
 		resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{Topic: t.Topic, TopicID: t.TopicID})
 	}
 	errs := c.change(ctx, len(asked), false, func(d *controller.Draft, i int) error {
@@ -200,6 +213,20 @@ func (c *conn) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsRequest, 
 	for i, err := range errs {
 		resp.Topics[i].ErrorCode, resp.Topics[i].ErrorMessage = explain(err)
 	}
+}
+
+// bothWays fills in the name and ID of a topic that the request gives in both ways.
+func bothWays(image *controller.Image, req *kmsg.DeleteTopicsRequest, t kmsg.DeleteTopicsRequestTopic) kmsg.DeleteTopicsRequestTopic {
+	known := cmp.Or(image.TopicByID(t.TopicID), image.Topic(*cmp.Or(t.Topic, new(""))))
+	var byName, byID bool
+	for i := 0; known != nil && i < len(req.Topics); i++ {
+		other := &req.Topics[i]
+		byName, byID = byName || other.Topic != nil && *other.Topic == known.Name, byID || other.TopicID == known.ID
+	}
+	if byName && byID {
+		t.Topic, t.TopicID = new(known.Name), known.ID
+	}
+	return t
 }
 
 func topicToDelete(d *controller.Draft, req *kmsg.DeleteTopicsRequestTopic) (*controller.Topic, error) {

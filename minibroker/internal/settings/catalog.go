@@ -29,7 +29,7 @@ const (
 var (
 	flag              = boolean("true", "false")
 	anyLong           = longFrom(math.MinInt64)
-	throttledReplicas = listOf(parseThrottledReplica)
+	throttledReplicas = domain{kmsg.ConfigTypeList, parseThrottledReplicas}
 )
 
 func from(name string) []synonym { return []synonym{{name: name}} }
@@ -45,7 +45,7 @@ var topicCatalog = []definition{
 	{name: "errors.deadletterqueue.group.enable", values: flag, fallback: "false", inert: true},
 	{name: "file.delete.delay.ms", values: longFrom(0), fallback: "60000", synonyms: from("log.segment.delete.delay.ms"), inert: true},
 	{name: "flush.messages", values: longFrom(1), fallback: never, synonyms: from("log.flush.interval.messages")},
-	{name: "flush.ms", values: longFrom(0), fallback: never, synonyms: from("log.flush.interval.ms")},
+	{name: "flush.ms", values: longFrom(0), fallback: never, synonyms: []synonym{{name: "log.flush.interval.ms", unset: true}}},
 	{name: "follower.replication.throttled.replicas", values: throttledReplicas, inert: true},
 	{name: "index.interval.bytes", values: intFrom(0), fallback: "4096", synonyms: from("log.index.interval.bytes")},
 	{name: "internal.segment.bytes", values: intFrom(1), hidden: true},
@@ -60,7 +60,7 @@ var topicCatalog = []definition{
 	{name: "message.timestamp.type", values: oneOf("CreateTime", "LogAppendTime"), fallback: "CreateTime", synonyms: from("log.message.timestamp.type")},
 	{name: "min.cleanable.dirty.ratio", values: domain{kmsg.ConfigTypeDouble, parseRatio}, fallback: "0.5", synonyms: from("log.cleaner.min.cleanable.ratio")},
 	{name: "min.compaction.lag.ms", values: longFrom(0), fallback: "0", synonyms: from("log.cleaner.min.compaction.lag.ms")},
-	{name: "min.insync.replicas", values: intFrom(1), fallback: "1", synonyms: from("min.insync.replicas")},
+	{name: "min.insync.replicas", values: intFrom(1), fallback: "1", synonyms: from("min.insync.replicas"), clusterWide: true},
 	{name: "preallocate", values: flag, fallback: "false", synonyms: from("log.preallocate"), inert: true},
 	{name: "remote.copy.lag.bytes", values: longFrom(-1), fallback: "-1", synonyms: from("log.remote.copy.lag.bytes"), inert: true},
 	{name: "remote.copy.lag.ms", values: longFrom(-1), fallback: "0", synonyms: from("log.remote.copy.lag.ms"), inert: true},
@@ -69,21 +69,21 @@ var topicCatalog = []definition{
 	{name: "remote.storage.enable", values: boolean("false"), fallback: "false"},
 	{name: "retention.bytes", values: anyLong, fallback: "-1", synonyms: from("log.retention.bytes")},
 	{name: "retention.ms", values: longFrom(-1), fallback: week, synonyms: []synonym{
-		{name: "log.retention.ms"},
-		{name: "log.retention.minutes", unit: minute, values: intFrom(-1)},
-		{name: "log.retention.hours", unit: hour, values: intFrom(-1)},
+		{name: "log.retention.ms", unset: true},
+		{name: "log.retention.minutes", unset: true, unit: minute, values: intFrom(-1)},
+		{name: "log.retention.hours", fallback: "168", unit: hour, values: intFrom(-1)},
 	}},
 	{name: "segment.bytes", values: intFrom(smallestTopicSegment), fallback: "1073741824", synonyms: []synonym{
 		{name: "log.segment.bytes", values: intFrom(smallestSegment)},
 	}},
 	{name: "segment.index.bytes", values: intFrom(4), fallback: "10485760", synonyms: from("log.index.size.max.bytes")},
 	{name: "segment.jitter.ms", values: longFrom(0), fallback: "0", inert: true, synonyms: []synonym{
-		{name: "log.roll.jitter.ms"},
-		{name: "log.roll.jitter.hours", unit: hour, values: intFrom(0)},
+		{name: "log.roll.jitter.ms", unset: true},
+		{name: "log.roll.jitter.hours", fallback: "0", unit: hour, values: intFrom(0)},
 	}},
 	{name: "segment.ms", values: longFrom(1), fallback: week, synonyms: []synonym{
-		{name: "log.roll.ms"},
-		{name: "log.roll.hours", unit: hour, values: intFrom(1)},
+		{name: "log.roll.ms", unset: true},
+		{name: "log.roll.hours", fallback: "168", unit: hour, values: intFrom(1)},
 	}},
 	{name: "unclean.leader.election.enable", values: flag, fallback: "false", synonyms: from("unclean.leader.election.enable")},
 }

@@ -19,13 +19,17 @@ type definition struct {
 	synonyms []synonym // broker settings that stand in for it, strongest first
 	inert    bool      // accepted, but without effect
 	hidden   bool      // described only when set
+	// Kafka's controller copies the broker's value into the cluster's own settings.
+	clusterWide bool
 }
 
 // A synonym is a broker setting that gives every topic its default.
 type synonym struct {
-	name   string
-	unit   int64  // milliseconds per unit, where that is not 1
-	values domain // where it differs from the topic setting's
+	name     string
+	unit     int64  // milliseconds per unit, where that is not 1
+	values   domain // where it differs from the topic setting's
+	unset    bool   // Kafka gives it no default of its own
+	fallback string // its default, in its unit, where that is not the topic setting's
 }
 
 // A domain is the set of values that a setting may have.
@@ -95,10 +99,20 @@ func splitList(s string) []string {
 }
 
 func parseRatio(s string) (string, error) {
-	if f, err := strconv.ParseFloat(s, 64); err != nil || !(f >= 0 && f <= 1) {
+	f, err := strconv.ParseFloat(s, 64)
+	if err != nil || !(f >= 0 && f <= 1) {
 		return "", errors.New("is not a number from 0 to 1")
 	}
-	return s, nil
+	// Java always prints a fraction, and an exponent below a thousandth.
+	digits, exponent := strconv.FormatFloat(f, 'f', -1, 64), ""
+	if f > 0 && f < 1e-3 {
+		digits, exponent, _ = strings.Cut(strconv.FormatFloat(f, 'e', -1, 64), "e-")
+		exponent = "E-" + strings.TrimLeft(exponent, "0")
+	}
+	if !strings.Contains(digits, ".") {
+		digits += ".0"
+	}
+	return digits + exponent, nil
 }
 
 func parseGzipLevel(s string) (string, error) {
@@ -108,10 +122,17 @@ func parseGzipLevel(s string) (string, error) {
 	return intIn(1, 9).parse(s)
 }
 
+func parseThrottledReplicas(s string) (string, error) {
+	if s == "*" {
+		return s, nil
+	}
+	return listOf(parseThrottledReplica).parse(s)
+}
+
 func parseThrottledReplica(s string) (string, error) {
 	partition, node, found := strings.Cut(s, ":")
-	if s != "*" && s != "" && (!found || strings.Trim(partition+node, "0123456789") != "") {
-		return "", errors.New("is neither * nor partition:node")
+	if s != "" && (!found || strings.Trim(partition+node, "0123456789") != "") {
+		return "", errors.New("is not partition:node")
 	}
 	return s, nil
 }

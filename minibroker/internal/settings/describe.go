@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -58,6 +59,10 @@ func (b *Broker) describe(catalog []definition, own map[string]string, ownSource
 		if value, ok := own[def.name]; ok {
 			offer(Origin{def.name, value, ownSource}, value)
 		}
+		if def.clusterWide {
+			value := cmp.Or(b.given[def.name], def.fallback)
+			offer(Origin{def.name, value, kmsg.ConfigSourceDynamicDefaultBrokerConfig}, value)
+		}
 		for _, s := range def.synonyms {
 			if value, ok := b.given[s.name]; ok {
 				offer(Origin{s.name, value, kmsg.ConfigSourceStaticBrokerConfig}, s.inMillis(value))
@@ -67,10 +72,13 @@ func (b *Broker) describe(catalog []definition, own map[string]string, ownSource
 			continue
 		}
 		// Kafka lists a default as an origin only under a broker setting's name.
-		switch {
-		case len(def.synonyms) > 0:
-			offer(Origin{def.synonyms[0].name, def.fallback, kmsg.ConfigSourceDefaultConfig}, def.fallback)
-		case ownSource == kmsg.ConfigSourceStaticBrokerConfig && !def.hidden:
+		for _, s := range def.synonyms {
+			// Nor does it list any if the strongest of those has no value.
+			if first := def.synonyms[0]; !s.unset && (!first.unset || b.given[first.name] != "") {
+				offer(Origin{s.name, cmp.Or(s.fallback, def.fallback), kmsg.ConfigSourceDefaultConfig}, def.fallback)
+			}
+		}
+		if ownSource == kmsg.ConfigSourceStaticBrokerConfig && !def.hidden {
 			offer(Origin{def.name, def.fallback, kmsg.ConfigSourceDefaultConfig}, def.fallback)
 		}
 		entries = append(entries, e)

@@ -187,7 +187,7 @@ func (b *Broker) EditList(own map[string]string, name, items string, add bool) (
 		return "", fmt.Errorf("setting %.100q is not a list", name)
 	}
 	list := splitList(valuesOf(b.DescribeTopic(own))[name])
-	for _, item := range splitList(items) {
+	for _, item := range strings.Split(items, ",") {
 		switch i := slices.Index(list, item); {
 		case add && i < 0:
 			list = append(list, item)

@@ -41,14 +41,14 @@ func (g *Group) Listing() kmsg.ListGroupsResponseGroup {
 	return kmsg.ListGroupsResponseGroup{Group: g.id, ProtocolType: g.protocolType, GroupState: string(g.state), GroupType: "classic"}
 }
 
-// Describe gives the protocol and the assignments only while they hold.
+// Describe gives the protocol and its metadata only while they hold.
 func (g *Group) Describe() kmsg.DescribeGroupsResponseGroup {
 	d := kmsg.NewDescribeGroupsResponseGroup()
 	d.Group, d.State, d.ProtocolType = g.id, string(g.state), g.protocolType
 	for _, m := range g.members {
-		described := kmsg.DescribeGroupsResponseGroupMember{MemberID: m.id, InstanceID: m.instanceID, ClientID: m.client.ID, ClientHost: m.client.Host}
+		described := kmsg.DescribeGroupsResponseGroupMember{MemberID: m.id, InstanceID: m.instanceID, ClientID: m.client.ID, ClientHost: m.client.Host, MemberAssignment: m.assignment}
 		if g.state == stable {
-			d.Protocol, described.ProtocolMetadata, described.MemberAssignment = g.protocol, m.metadata(g.protocol), m.assignment
+			d.Protocol, described.ProtocolMetadata = g.protocol, m.metadata(g.protocol)
 		}
 		d.Members = append(d.Members, described)
 	}

@@ -30,6 +30,9 @@ func (g *Group) rebalance(step *machine.Step) {
 
 func (g *Group) prepare(step *machine.Step) {
 	for _, m := range g.members {
+		if g.state == completing {
+			m.assignment = nil
+		}
 		if m.owesSync = false; m.syncing != 0 {
 			m.refuseSync(step, wire.RebalanceInProgress)
 			m.heard(step.Now)

@@ -95,6 +95,7 @@ func (g *Group) sorted() (members []*member) {
 }
 
 func (g *Group) advance(step *machine.Step) {
+	g.refreshTopics(step.Topics) // or a topic that nobody reads now would raise the epoch again
 	if g.epoch++; g.IsEmpty() {
 		g.planned = g.epoch
 	}

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"maps"
@@ -27,7 +28,9 @@ type Heartbeat struct {
 	*kmsg.ConsumerGroupHeartbeatRequest
 	client  machine.Client
 	pattern *regexp.Regexp
-	owned   map[Partition]bool // nil if it does not say
+	// BadPattern refuses the request, unless its group or its sender is refused first.
+	BadPattern error
+	owned      map[Partition]bool // nil if it does not say
 }
 
 // Joins reports whether the sender is not yet a member, or is one no longer.
@@ -45,9 +48,10 @@ func ParseHeartbeat(req *kmsg.ConsumerGroupHeartbeatRequest, client machine.Clie
 	if expression := req.SubscribedTopicRegex; expression != nil && *expression != "" {
 		var err error
 		if h.pattern, err = regexp.Compile(*expression); err != nil {
-			return nil, fmt.Errorf("%w: %w", wire.InvalidRegularExpression, err)
+			h.BadPattern = fmt.Errorf("%w: %w", wire.InvalidRegularExpression, err)
+		} else {
+			h.pattern.Longest() // which is the whole name, if that matches
 		}
-		h.pattern.Longest() // which is the whole name, if that matches
 	}
 	if req.Topics != nil {
 		h.owned = map[Partition]bool{}
@@ -89,7 +93,7 @@ func (g *Group) Heartbeat(step *machine.Step, h *Heartbeat) (*kmsg.ConsumerGroup
 		return g.depart(step, h)
 	}
 	m, err := g.sender(h)
-	if err != nil {
+	if err = cmp.Or(err, h.BadPattern); err != nil {
 		return nil, err
 	}
 	m.expires = step.Now.Add(g.settings.ConsumerSession)
@@ -103,6 +107,9 @@ func (g *Group) Heartbeat(step *machine.Step, h *Heartbeat) (*kmsg.ConsumerGroup
 		}
 	}
 	changed := g.reconcile(step.Now, m, h.owned)
+	if resubscribed && len(m.revoking) > 0 {
+		changed = m.revokeUnread(step.Topics) || changed
+	}
 
 	resp := &kmsg.ConsumerGroupHeartbeatResponse{
 		MemberID: new(m.id), MemberEpoch: m.epoch, HeartbeatIntervalMillis: int32(g.settings.ConsumerHeartbeat.Milliseconds()),
@@ -167,6 +174,8 @@ func (g *Group) join(h *Heartbeat) (*member, error) {
 		return nil, fmt.Errorf("%w: member %.100q still has it", wire.UnreleasedInstanceID, holder.id)
 	case m != nil && h.InstanceID != nil && holder != m:
 		return nil, fmt.Errorf("%w: member %.100q did not join with this instance ID", wire.InvalidRequest, id)
+	case h.BadPattern != nil:
+		return nil, h.BadPattern
 	case holder != nil:
 		g.succeed(holder, id)
 		return holder, nil

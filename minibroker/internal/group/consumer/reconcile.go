@@ -2,6 +2,8 @@ package consumer
 
 import (
 	"time"
+
+	"github.com/sluice/sluice/minibroker/internal/coordinator/machine"
 )
 
 // reconcile moves a member towards its target as far as is safe, and reports
@@ -31,6 +33,18 @@ func (g *Group) reconcile(now time.Time, m *member, owned map[Partition]bool) (c
 	for p := range m.target {
 		if g.owners[p] == nil {
 			g.owners[p], m.assigned[p], changed = m, m.epoch, true
+		}
+	}
+	return changed
+}
+
+// revokeUnread takes away the topics that a member has stopped reading. These need not
+// wait until it has let go of what it was asked for earlier.
+func (m *member) revokeUnread(topics machine.Topics) (changed bool) {
+	for p, since := range m.assigned {
+		if t := topics.TopicByID(p.Topic); t == nil || !m.reads(t.Name) {
+			m.revoking[p], changed = since, true
+			delete(m.assigned, p)
 		}
 	}
 	return changed
