@@ -58,6 +58,14 @@ var spoken = map[kmsg.Key]versionRange{
 	kmsg.DescribeProducers:          {0, 0},
 }
 
+// features names, as a user knows it, what needs a request that Kafka 2.8 does not have.
+var features = map[kmsg.Key]string{
+	kmsg.ConsumerGroupHeartbeat: "the consumer group protocol (KIP-848, Kafka 4.0 or later)",
+	kmsg.ConsumerGroupDescribe:  "the consumer group protocol (KIP-848, Kafka 4.0 or later)",
+	kmsg.ListTransactions:       "listing transactions (Kafka 3.0 or later)",
+	kmsg.DescribeTransactions:   "describing transactions (Kafka 3.0 or later)",
+}
+
 // lastByName lists, for requests that came to identify topics by ID, the last
 // version that still names them.
 var lastByName = map[kmsg.Key]int16{
@@ -124,6 +132,9 @@ func (c *Conn) pickVersion(call Call) error {
 	key := kmsg.Key(call.Request.Key())
 	ours, known := spoken[key]
 	theirs, served := c.served[key]
+	if feature := features[key]; !served && feature != "" {
+		return c.Blame(fmt.Errorf("%s is %w, which does not serve %s", feature, ErrUnsupported, key.Name()))
+	}
 	if !known || !served {
 		return c.Blame(fmt.Errorf("%s is %w", key.Name(), ErrUnsupported))
 	}

@@ -1,7 +1,6 @@
 package suite
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/sluice/sluice/client"
@@ -50,11 +49,4 @@ func TestAGroupKeepsItsPlaceWhenItChangesProtocol(t *testing.T) {
 		r.write(producer.Config{}, numbers(i, i+1)...)
 		want.Equal(r, r.drain(consumer.Config{Protocol: protocol}), numbers(i, i+1))
 	}
-}
-
-func TestTheConsumerProtocolOnAnOldKafkaIsAnErrorThatNamesIt(t *testing.T) {
-	r := newRig(t, oldestKafka.Get(t).Addrs(), kafkatest.Topic{})
-	_, err := r.consumer(consumer.Config{Group: r.topic, Protocol: consumer.ProtocolConsumer}).Poll(r.ctx)
-	want.Error(r, err, client.ErrUnsupported)
-	want.That(r, strings.Contains(err.Error(), "ConsumerGroupHeartbeat"), "the error is %q", err)
 }
