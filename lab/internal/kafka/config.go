@@ -33,11 +33,16 @@ type Config struct {
 
 const maxNodes = 9
 
+// QuickJVMFlags returns the default for Config.JVMFlags.
+func QuickJVMFlags() []string {
+	return []string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"}
+}
+
 func (c Config) withDefaults() (Config, error) {
 	c.Version = cmp.Or(c.Version, Newest)
 	c.Nodes = cmp.Or(c.Nodes, 1)
 	if c.JVMFlags == nil {
-		c.JVMFlags = []string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"}
+		c.JVMFlags = QuickJVMFlags()
 	}
 	if c.Version != Newest && c.Version != Oldest {
 		return c, fmt.Errorf("field Version is %q, not %s or %s", c.Version, Newest, Oldest)
