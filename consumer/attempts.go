@@ -75,16 +75,26 @@ func (s *serial[K, V]) finish(records []client.Received[K, V]) {
 	s.forgetSetback(records)
 }
 
-// giveBack has the records read again, unless they were committed before the work.
+// committed reports that the records which are out must not be read again.
+func (s *serial[K, V]) committed() bool {
+	return s.cfg.Commit.kind == beforeWork || s.run.fate.Load() == stored
+}
+
+// giveBack has the records read again, unless they are committed.
 func (s *serial[K, V]) giveBack() {
-	if s.cfg.Commit.kind != beforeWork {
+	if !s.committed() {
 		s.reader.Unread()
 	}
 }
 
 // giveUp is for records that will not be tried again as they are.
 func (s *serial[K, V]) giveUp(records []client.Received[K, V], state setback) error {
-	switch committed := s.cfg.Commit.kind == beforeWork; {
+	switch committed := s.committed(); {
+	case s.limit == 1 && s.run.fate.Load() == rewound:
+		// Neither a letter nor Skip could pass the record now. Its turn is when it comes again.
+		s.rewound = true
+		s.giveBack()
+		return nil
 	case s.run.mailbox == nil:
 		return s.stopAt(records, state.err)
 	case s.limit > 1 && !committed:
@@ -93,9 +103,7 @@ func (s *serial[K, V]) giveUp(records []client.Received[K, V], state setback) er
 		s.giveBack()
 		return nil
 	case !s.reader.Intact() && !committed:
-		// A letter now could not finish the record. It is written when that comes again.
-		s.rewound = s.cfg.Store != nil
-		s.giveBack()
+		s.giveBack() // a letter now could not finish the record
 		return nil
 	}
 	term := s.renewTerm()
@@ -129,7 +137,7 @@ func (s *serial[K, V]) stopAt(records []client.Received[K, V], cause error) erro
 		return &ReadError{Topic: first.Topic, Partition: first.Partition, Offset: first.Offset, Next: -1, Err: cause}
 	}
 	offset := first.Offset
-	if s.cfg.Commit.kind != beforeWork {
+	if !s.committed() {
 		offset = s.reader.UnreadLast()
 	}
 	return givenUp(first.TopicPartition(), offset, first, cause)

@@ -82,7 +82,9 @@ func (c *Consumer[K, V]) CommitWith(ctx context.Context, write func(context.Cont
 		return commitError(errInCommit, false)
 	default:
 		defer c.gathering.Store(false)
-		return commitError(c.session.committer.commitWith(ctx, c.forfeits.Load(), write), false)
+		err := c.session.committer.commitWith(ctx, c.forfeits.Load(), write)
+		c.running.Load().decide(ctx, err)
+		return commitError(err, false)
 	}
 }
 

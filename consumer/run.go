@@ -7,6 +7,7 @@ import (
 	"maps"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/client"
@@ -31,8 +32,9 @@ var (
 //
 // A record that is given up on, with no dead letter, comes back in a [ReadError]. The
 // next Run or Poll goes on with what is unfinished, that record included unless the caller
-// uses Skip or the mode is CommitBeforeWork. Of the errors that Poll would return, Run
-// logs and rides out [ErrStalled] and the failures of a coordinator or an offset store.
+// uses Skip or CommitWith or CommitBeforeWork has committed it. Of the errors that Poll
+// would return, Run logs and rides out [ErrStalled] and the failures of a coordinator or
+// an offset store.
 func (c *Consumer[K, V]) Run(ctx context.Context, opts RunOptions, handle func(context.Context, *client.Received[K, V]) error) error {
 	if handle == nil {
 		return errNoHandler
@@ -59,7 +61,9 @@ func (c *Consumer[K, V]) Run(ctx context.Context, opts RunOptions, handle func(c
 //
 // A batch is retried whole. If it is given up on and there is a dead-letter topic, its
 // records are handed over again one by one, so that only those at fault go there.
-// Without one, the [ReadError] has the position of the batch's first record.
+// Without one, the [ReadError] has the position of the batch's first record. A batch that
+// is committed already, by CommitWith or CommitBeforeWork, is never read again, so all of
+// it becomes dead letters.
 func (c *Consumer[K, V]) RunBatches(ctx context.Context, opts BatchOptions, handle func(context.Context, Batch[K, V]) error) error {
 	if handle == nil {
 		return errNoHandler
@@ -92,9 +96,18 @@ type run struct {
 	mailbox  *mailbox
 	cluster  *cluster.Cluster
 
+	fate atomic.Int32 // of a serial's records that are out
+
 	mu       sync.Mutex // innermost
 	setbacks map[place]setback
 }
+
+// The fates that a handler's first CommitWith can give its records.
+const (
+	undecided int32 = iota
+	stored          // with their work, which reading them again could do twice
+	rewound         // the consumer has gone back to what the store holds
+)
 
 type place struct {
 	client.TopicPartition
@@ -144,6 +157,17 @@ func (r *run) keepTime(consumer context.Context) {
 
 // handles reports whether ctx is that of one of the run's handlers.
 func (r *run) handles(ctx context.Context) bool { return r != nil && ctx.Value(r) != nil }
+
+// decide notes what came of a CommitWith, if a handler made it.
+func (r *run) decide(ctx context.Context, err error) {
+	switch {
+	case !r.handles(ctx):
+	case err == nil:
+		r.fate.CompareAndSwap(undecided, stored)
+	default:
+		r.fate.CompareAndSwap(undecided, rewound)
+	}
+}
 
 // drain waits for a run that Close has halted. It keeps back time for the last commit.
 func (r *run) drain(ctx context.Context) {

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -303,18 +304,71 @@ func TestBatchesCloseOnCountOrTimeAndOnlyTheCulpritIsDeadLettered(t *testing.T) 
 	})
 }
 
-func TestStatusTellsOfAnOpenTransaction(t *testing.T) {
+func TestARecordThatAlwaysFailsDoesNotKeepTheBreakerOpenForOthers(t *testing.T) {
 	inBubble(t, 1, func(r *rig) {
-		p, err := producer.New(r.Client, producer.Config{TransactionalID: "x"})
-		want.Nil(r, err)
-		w, err := producer.NewWriter(p, producer.WriterConfig[string, string]{Topic: "t"})
-		want.Nil(r, errors.Join(err, p.Begin(r.soon())))
-		_, err = w.SendSync(r.soon(), message{Value: "a"})
-		want.Nil(r, err)
-		c := r.consumer(fromStart(consumer.Config{ReadCommitted: true}))
+		r.write(0, "bad", "bad", "bad")
+		c, opts := r.consumer(inGroup(consumer.Config{})), unordered
+		opts.OnFailure = consumer.FailurePolicy{Retries: 5, DeadLetter: r.deadLetters(), Breaker: &client.Breaker{}}
+		var done journal
+		r.start(c, opts, done.except("bad", refuse))
+		r.wantState(c, consumer.StateBreakerOpen, "waiting")
+		r.write(0, "good")
 		settle()
-		want.Equal(r, c.Status().Partitions[0].Reason, "behind an open transaction that starts at offset 0")
-		want.Nil(r, errors.Join(p.Abort(r.soon()), p.Close(r.soon())))
+		want.Equal(r, done.all(), []string{"good"})
+	})
+}
+
+func TestPendingBytesAreSharedAmongThePartitions(t *testing.T) {
+	inBubble(t, 2, func(r *rig) {
+		r.write(0, slices.Repeat([]string{strings.Repeat("x", 100)}, 50)...)
+		r.write(1, strings.Repeat("y", 5000), "z")
+		c := r.consumer(inGroup(consumer.Config{}))
+		var done journal
+		release := make(chan struct{})
+		r.start(c, consumer.RunOptions{Workers: 2, MaxPendingBytes: 1000}, func(ctx context.Context, record *received) error {
+			<-release
+			return done.add(ctx, record)
+		})
+		settle()
+		status := c.Status().Partitions
+		close(release)
+		want.Equal(r, []int{status[0].Pending, status[1].Pending}, []int{5, 1})
+		settle()
+		want.Equal(r, len(done.all()), 52)
+	})
+}
+
+func TestSkipPassesARecordWhoseCommitWithFailed(t *testing.T) {
+	inBubble(t, 1, func(r *rig) {
+		r.write(0, "a", "bad", "b")
+		cfg := inGroup(consumer.Config{Store: r.fileStore(), StopAtEnd: true})
+		c := r.consumer(cfg)
+		var done journal
+		handle := func(ctx context.Context, record *received) error {
+			return c.CommitWith(ctx, func(ctx context.Context, cps []consumer.Checkpoint) error {
+				if record.Value == "bad" {
+					return errRefused
+				}
+				return errors.Join(cfg.Store.Commit(ctx, cps), done.add(ctx, record))
+			})
+		}
+		err := c.Run(r.soon(), consumer.RunOptions{}, handle)
+		want.Error(r, err, errRefused, "offset 1")
+		want.Nil(r, c.Skip(want.As[*consumer.ReadError](r, err)))
+		want.Nil(r, c.Run(r.soon(), consumer.RunOptions{}, handle))
+		want.Equal(r, done.all(), []string{"a", "b"})
+	})
+}
+
+func TestADeadLetterNeedsAProducerWhoseWritesAreFinal(t *testing.T) {
+	withRecords(t, 1, consumer.Config{}, func(r *rig, c *textConsumer) {
+		for _, cfg := range []producer.Config{{TransactionalID: "x"}, {Acks: producer.AcksNone}} {
+			p, err := producer.New(r.Client, cfg)
+			want.Nil(r, err)
+			r.Cleanup(func() { _ = p.Close(context.Background()) })
+			opts := consumer.RunOptions{OnFailure: consumer.FailurePolicy{DeadLetter: consumer.DeadLetter{Topic: "dead", Producer: p}}}
+			want.Error(r, c.Run(r.soon(), opts, new(journal).add), client.ErrConfig, "DeadLetter")
+		}
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/internal/offsets"
 	"github.com/sluice/sluice/internal/setting"
 	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/producer"
@@ -85,7 +86,7 @@ type FailurePolicy struct {
 	// a row, 5. Then it tries one. From the failure that opens it until a call succeeds,
 	// failures use up no retries, so an outage does not empty the topic into the dead
 	// letters. Permanent errors do not count: mark those that are the record's fault,
-	// or a record that always fails can pass for an outage.
+	// or a record that always fails passes for an outage until another succeeds.
 	Breaker *client.Breaker
 }
 
@@ -94,7 +95,8 @@ type FailurePolicy struct {
 // what went wrong. The record is finished once the letter is acknowledged.
 type DeadLetter struct {
 	Topic string
-	// Producer stays the caller's, who closes it after the run.
+	// Producer stays the caller's, who closes it after the run. It cannot have AcksNone or
+	// a TransactionalID.
 	Producer *producer.Producer
 }
 
@@ -150,6 +152,8 @@ func (p *FailurePolicy) complete(check *setting.Check) {
 		err := wire.CheckTopicName(p.DeadLetter.Topic)
 		check.That(err == nil, "OnFailure.DeadLetter", "has no valid Topic: %v", err)
 		check.That(p.DeadLetter.Producer != nil, "OnFailure.DeadLetter", "needs a Producer")
+		check.That(p.DeadLetter.Producer == nil || offsets.WritesAreFinal(p.DeadLetter.Producer), "OnFailure.DeadLetter",
+			"needs a Producer that waits for acknowledgements, and has no TransactionalID")
 	}
 	if p.Breaker != nil {
 		p.Breaker = new(*p.Breaker) // the caller's stays as it is

@@ -51,6 +51,7 @@ func (s *serial[K, V]) loop(gather func(context.Context) (Batch[K, V], error)) (
 		supervisor.Wait()
 	}()
 	for err == nil {
+		s.run.fate.Store(undecided)
 		var batch Batch[K, V]
 		if batch, err = gather(s.run.stop); err == nil {
 			s.troubles, err = 0, s.work(batch.Records)
@@ -179,7 +180,10 @@ func (s *serial[K, V]) overcome(err error) error {
 	if !s.reader.DeliverRejected() {
 		return nil
 	}
-	if bad.Err = s.post(term, bad.Record, setback{err: bad.Err}); bad.Err == nil {
+	tp, state := bad.Record.TopicPartition(), setback{offset: bad.Offset, err: bad.Err, final: true}
+	s.run.note(tp, state)
+	defer s.run.clear(place{tp, bad.Offset})
+	if bad.Err = s.post(term, bad.Record, state); bad.Err == nil {
 		return nil
 	}
 	if s.reader.Unread(); term.Err() != nil {

@@ -116,10 +116,10 @@ func (p *PartitionStatus) diagnose(s fetch.Standing, retry setback, outage error
 		p.set(StateFailed, s.Fault.Err, "cannot start")
 	case s.Leaderless:
 		p.set(StateNoLeader, s.Trouble, "waiting for a leader")
+	case s.Held: // it is not fetched, so any trouble may be long past
+		p.set(StateFull, nil, "%d records are pending, the oldest at offset %d", s.Open, s.Position)
 	case s.Trouble != nil:
 		p.set(StateUnreachable, s.Trouble, "waiting for its broker")
-	case s.Held:
-		p.set(StateFull, nil, "%d records are pending, the oldest at offset %d", s.Open, s.Position)
 	case p.Lag == 0 && s.Unstable > 0:
 		p.set(StateOpenTransaction, nil, "behind an open transaction that starts at offset %d", s.End)
 	case p.Lag == 0:

@@ -77,6 +77,7 @@ func (p *pool[K, V]) rouse() {
 
 // turn calls the handler once, and writes a dead letter if that was the last time.
 func (p *pool[K, V]) turn(ctx context.Context, j *job[K, V], permit permit) outcome {
+	var pause time.Duration
 	if j.setback == nil || !j.setback.final {
 		err := p.call(ctx, j)
 		switch {
@@ -89,10 +90,10 @@ func (p *pool[K, V]) turn(ctx context.Context, j *job[K, V], permit permit) outc
 		case j.setback == nil:
 			j.setback = &setback{offset: j.ticket.Offset}
 		}
-		pause := p.run.judge.failed(j.setback, permit, err)
-		if p.run.note(j.ledger.Partition(), *j.setback); !j.setback.final {
-			return outcome{pause: pause}
-		}
+		pause = p.run.judge.failed(j.setback, permit, err)
+	}
+	if p.run.note(j.ledger.Partition(), *j.setback); !j.setback.final {
+		return outcome{pause: pause}
 	}
 	err := p.run.mailbox.post(ctx, &j.record.Raw, *j.setback)
 	if err != nil && ctx.Err() != nil {
@@ -125,6 +126,9 @@ func (p *pool[K, V]) settle(t *task[K, V], o outcome) {
 			p.run.clear(place{tp, j.ticket.Offset})
 		}
 	} else {
+		if p.run.judge.outage.Load() != nil {
+			p.queue.Demote(t) // or one that always fails would be the breaker's every trial
+		}
 		p.queue.Delay(t, time.Since(p.began)+o.pause)
 		p.setAlarm()
 	}

@@ -78,6 +78,8 @@ func New(cl *client.Client, cfg Config) (*Producer, error) {
 	if cfg.TransactionalID != "" {
 		p.coordinator, p.transacting = newCoordinator(&p.cfg, brokers, p.accumulator.inbox.wakeUp), make(turn, 1)
 		p.handle, p.callbacks.transaction = offsets.NewHandle(joinable{p.coordinator, p}), &p.coordinator.state
+	} else if cfg.Acks == AcksNone {
+		p.handle = offsets.DeafHandle()
 	}
 	if steps := cfg.steps(); len(steps) > 0 {
 		p.stage = startStage(delivering, p, steps)

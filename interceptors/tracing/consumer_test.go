@@ -46,6 +46,24 @@ func TestHandlerContinuesTheProducersTrace(t *testing.T) {
 	})
 }
 
+func TestParallelHandlersEachContinueTheirOwnRecordsTrace(t *testing.T) {
+	inBubble(t, tracing.Config{}, func(r *rig) {
+		for range 20 {
+			ctx, caller := r.app.Start(r.Context(), "checkout")
+			r.send(ctx, message{Value: caller.SpanContext().TraceID().String()})
+			caller.End()
+		}
+		opts := consumer.RunOptions{Workers: 8, Order: consumer.Unordered}
+		want.Nil(r, r.consumer(toEnd).Run(r.Context(), opts, func(ctx context.Context, record *received) error {
+			if got := trace.SpanContextFromContext(ctx).TraceID().String(); got != record.Value {
+				return fmt.Errorf("the trace is %s, want %s", got, record.Value)
+			}
+			return nil
+		}))
+		want.Equal(r, r.total("messaging.process.duration"), 20)
+	})
+}
+
 func TestUnsampledTraceStaysUnsampled(t *testing.T) {
 	inBubble(t, tracing.Config{}, func(r *rig) {
 		ctx, caller := sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.NeverSample())).Tracer("app").Start(r.Context(), "checkout")

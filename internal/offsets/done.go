@@ -15,8 +15,8 @@ type Span struct{ From, To int64 }
 // not. Its methods leave it as it is, so it can be shared.
 type Done struct {
 	Spans []Span // in order, and neither empty nor touching
-	// Epoch is the latest leader epoch among them. A record of a later one took its
-	// offset after a truncation, and is not the one that was finished.
+	// Epoch is the leader epoch that reading had come to. Only a log that has it, and only
+	// up to its end there, has the records that were finished at these offsets.
 	Epoch int32
 }
 
@@ -50,6 +50,17 @@ func (d Done) From(offset int64) Done {
 		rest[0].From = offset
 	}
 	return Done{rest, d.Epoch}
+}
+
+// Before returns what lies before an offset.
+func (d Done) Before(offset int64) Done {
+	kept := slices.DeleteFunc(slices.Clone(d.Spans), func(s Span) bool { return s.From >= offset })
+	if len(kept) == 0 {
+		return Done{}
+	}
+	last := &kept[len(kept)-1]
+	last.To = min(last.To, offset)
+	return Done{kept, d.Epoch}
 }
 
 // With returns what is finished in either.

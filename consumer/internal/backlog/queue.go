@@ -130,6 +130,12 @@ func (q *Queue[T]) Delay(t *Task[T], until time.Duration) {
 	heap.Push(&q.delayed, t)
 }
 
+// Demote has a started task, when it is next ready, go after all that have been added so far.
+func (q *Queue[T]) Demote(t *Task[T]) {
+	q.added++
+	t.serial = q.added
+}
+
 // Wake readies the delayed tasks that are due, and says when the next one is. Times
 // count from any one moment.
 func (q *Queue[T]) Wake(now time.Duration) (next time.Duration, ok bool) {

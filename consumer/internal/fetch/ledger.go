@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/consumer/internal/backlog"
+	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/offsets"
 )
 
@@ -110,20 +111,28 @@ func (s *stretch) finished() offsets.Done {
 	return offsets.Done{}
 }
 
+// setDone needs the fetcher's lock.
 func (s *stretch) setDone(done offsets.Done) {
-	if len(done.Spans) == 0 {
+	if s.vouchedIn = cluster.NoEpoch; len(done.Spans) == 0 {
 		s.done.Store(nil)
 	} else {
 		s.done.Store(&done)
 	}
 }
 
-// alreadyDone reports whether a record has been finished before.
-func (r *Reader) alreadyDone(offset int64, epoch int32) bool {
-	if offset < r.done.End() && epoch > r.done.Epoch {
-		r.chunk.run.stretch.done.Store(nil) // the log has been rewritten from here on
-		r.done = nil
-		return false
+// doubtsDone reports that records ahead would be passed over, and that this leader has
+// yet to say that they are the ones which were finished.
+func (c *cursor) doubtsDone() bool {
+	return c.stretch.vouchedIn != c.leadership.Epoch && c.offset < c.stretch.finished().End()
+}
+
+// vouched keeps as finished only what this leader's log shares with the one that was
+// read. The records' own epochs cannot tell: an election can bring older ones back.
+func (c *cursor) vouched(q *cluster.Query) {
+	done := c.stretch.finished()
+	if q.Epoch != done.Epoch {
+		done = offsets.Done{}
 	}
-	return r.done.Has(offset)
+	c.stretch.setDone(done.Before(q.Offset))
+	c.stretch.vouchedIn = c.leadership.Epoch
 }

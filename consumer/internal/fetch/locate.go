@@ -44,6 +44,8 @@ func (f *Fetcher) startQueries(s *source) {
 		f.query(s, s.toCheck, f.cluster.EpochEnds, f.checked, func(c *cursor) int64 { return int64(c.epoch) })
 	case len(s.toBound) > 0:
 		f.query(s, s.toBound, f.cluster.EpochEnds, (*cursor).bounded, func(c *cursor) int64 { return int64(c.stopIn) })
+	case len(s.toVouch) > 0:
+		f.query(s, s.toVouch, f.cluster.EpochEnds, (*cursor).vouched, func(c *cursor) int64 { return int64(c.stretch.finished().Epoch) })
 	}
 }
 

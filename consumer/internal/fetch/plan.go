@@ -63,7 +63,7 @@ func (f *Fetcher) plan() (alarm time.Time) {
 	for _, s := range f.sources {
 		f.startQueries(s)
 		f.startFlight(&p, s, busy)
-		s.toLocate, s.toCheck, s.toBound, s.wanted = s.toLocate[:0], s.toCheck[:0], s.toBound[:0], s.wanted[:0]
+		s.toLocate, s.toCheck, s.toBound, s.toVouch, s.wanted = s.toLocate[:0], s.toCheck[:0], s.toBound[:0], s.toVouch[:0], s.wanted[:0]
 	}
 	return p.alarm
 }
@@ -102,6 +102,9 @@ func (f *Fetcher) consider(p *plan, c *cursor) {
 	case c.stop != unknown && c.stopIn != c.leadership.Epoch:
 		s := f.source(c.leadership.Leader)
 		s.toBound = append(s.toBound, c)
+	case c.doubtsDone():
+		s := f.source(c.leadership.Leader)
+		s.toVouch = append(s.toVouch, c)
 	default:
 		s := f.source(c.nearest(p.now))
 		s.wanted = append(s.wanted, c)

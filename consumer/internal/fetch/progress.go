@@ -24,6 +24,7 @@ type stretch struct {
 	start      int64
 	reported   *Fault // the last that the application heard of
 	recalledIn int32  // the leader epoch that reading had come to at the last Recall
+	vouchedIn  int32  // the leader epoch in which done is known to speak of the log
 
 	out      atomic.Int64 // the first offset that the application has not finished, or unknown
 	outEpoch atomic.Int32 // of the batch before it

@@ -158,7 +158,7 @@ func (r *Reader) Next(record *client.Record) bool {
 		return r.nextScreened(record)
 	}
 	ok, err := r.unpack(record)
-	for ok && r.done != nil && r.alreadyDone(r.offset(), r.epoch) {
+	for ok && r.done != nil && r.done.Has(r.offset()) {
 		ok, err = r.unpack(record)
 	}
 	if err != nil {

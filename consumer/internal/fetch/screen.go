@@ -96,7 +96,7 @@ func (r *Reader) nextScreened(out *client.Record) bool {
 	for s.taken < len(s.records) {
 		place, err := s.places[s.taken], s.errs[s.taken]
 		*out = s.records[s.taken]
-		if s.taken++; place.offset < r.next || r.done != nil && r.alreadyDone(place.offset, place.after.Epoch) {
+		if s.taken++; place.offset < r.next || r.done != nil && r.done.Has(place.offset) {
 			continue
 		}
 		out.Topic, out.Partition, out.Offset = r.chunk.cursor.Topic, r.chunk.cursor.Partition, place.offset

@@ -28,7 +28,7 @@ type source struct {
 	held      int // the bytes of those
 
 	// The cursors that the current plan has for it.
-	toLocate, toCheck, toBound, wanted []*cursor
+	toLocate, toCheck, toBound, toVouch, wanted []*cursor
 }
 
 func (f *Fetcher) source(node int32) *source {
