@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"slices"
 
 	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/report"
@@ -31,6 +32,9 @@ func New(cfg Config) (*Client, error) {
 
 // ID returns the name that the client gives to brokers.
 func (c *Client) ID() string { return cluster.Of(c).ClientID }
+
+// Seeds returns [Config.Brokers] as the client dials them, each as host:port.
+func (c *Client) Seeds() []string { return slices.Clone(cluster.Of(c).Seeds) }
 
 // Ping reports whether any broker answers. It tries each once, and its error
 // gives the cause for each.

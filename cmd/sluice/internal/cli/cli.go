@@ -14,10 +14,12 @@ import (
 	"log/slog"
 	"os"
 	"strings"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/cmd/sluice/internal/format"
 )
 
 const (
@@ -34,21 +36,20 @@ type app struct {
 	notes  *log.Logger  // the command's own words on standard error
 	logger *slog.Logger // the SDK's and the broker's
 	began  bool         // the command line was understood
+
+	connections        map[*cobra.Command]*connection
+	meter              atomic.Pointer[meter]
+	atTerminal, toFile bool // where standard output goes
 }
 
 // Run runs a command line and returns its exit code. The end of ctx asks the
 // command to stop cleanly.
 func Run(ctx context.Context, args []string, stdin *os.File, stdout, stderr io.Writer) int {
 	a := &app{
-		stdin: stdin, stdout: pipeWriter{stdout}, stderr: stderr,
+		stdin: stdin, stdout: pipeWriter{stdout}, stderr: stderr, atTerminal: isTerminal(stdout), toFile: isRegularFile(stdout),
 		notes: log.New(stderr, "sluice: ", 0), logger: slog.New(slog.NewTextHandler(stderr, nil)),
 	}
-	root := group("sluice", "Run a small Kafka broker, and work with any Kafka cluster",
-		a.brokerCommand(), a.produceCommand(), a.consumeCommand(), a.topicsCommand(),
-		a.groupsCommand(), a.transactionsCommand(), a.partitionsCommand(), a.clusterCommand(), a.perfCommand(), a.pluginCommand(), a.versionCommand())
-	root.Version = version()
-	root.SetVersionTemplate("sluice {{.Version}}\n")
-	root.SilenceErrors, root.SilenceUsage = true, true
+	root := a.root()
 	root.SetArgs(args)
 	root.SetOut(a.stdout)
 	root.SetErr(stderr)
@@ -67,9 +68,24 @@ func Run(ctx context.Context, args []string, stdin *os.File, stdout, stderr io.W
 	}
 }
 
+func (a *app) root() *cobra.Command {
+	root := group("sluice", "Run a small Kafka broker, and work with any Kafka cluster",
+		a.brokerCommand(), a.produceCommand(), a.consumeCommand(), a.topicsCommand(),
+		a.groupsCommand(), a.transactionsCommand(), a.partitionsCommand(), a.clusterCommand(), a.perfCommand(), a.pluginCommand(), a.doctorCommand(), a.versionCommand())
+	root.Version = version()
+	root.SetVersionTemplate("sluice {{.Version}}\n")
+	root.SilenceErrors, root.SilenceUsage = true, true
+	a.addCompletions(root)
+	return root
+}
+
 // note prints one line on standard error. It is safe for concurrent use.
-func (a *app) note(format string, args ...any) {
-	a.notes.Print(strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "; "))
+func (a *app) note(text string, args ...any) {
+	if m := a.meter.Load(); m != nil {
+		m.stop() // it is drawn again below the note
+	}
+	line := strings.ReplaceAll(fmt.Sprintf(text, args...), "\n", "; ")
+	a.notes.Printf("%s", format.AppendEscaped(nil, []byte(line))) // it may quote a broker or a record
 }
 
 // An action is the body of a command.
@@ -117,6 +133,12 @@ func group(name, short string, members ...*cobra.Command) *cobra.Command {
 			return usagef("unknown command %q", args[0])
 		},
 	}
+	var examples []string
+	for _, member := range members {
+		first, _, _ := strings.Cut(member.Example, "\n")
+		examples = append(examples, first)
+	}
+	cmd.Example = strings.Join(examples, "\n")
 	cmd.AddCommand(members...)
 	return cmd
 }

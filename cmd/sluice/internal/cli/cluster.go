@@ -42,5 +42,6 @@ func (a *app) describeClusterCommand(use string) *cobra.Command {
 		return out.print(d, newTable("CLUSTER-ID").add(d.ID), tableOf(d.Brokers, "BROKER", "ADDRESS", "RACK"))
 	})
 	out = a.listingFlags(cmd)
+	cmd.Example = "  sluice cluster -b kafka:9092"
 	return cmd
 }

@@ -1,12 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,19 +16,17 @@ const defaultBroker = "localhost:9092"
 
 // A connection is what a command line says about reaching a cluster. All of it
 // becomes Java properties, so that each setting has one parser and one order of
-// precedence: a flag of its own, then -X, then the environment.
+// precedence: a flag of its own, then -X, then the file, then the environment.
 type connection struct {
-	app       *app
-	extra     pairs
-	extraFlag string // what sets extra
-	fromFlags map[string]string
+	app          *app
+	file         string
+	needsAddress bool // the environment's brokers are not meant
+	impersonal   bool // it takes no application's identity from the file
+	extra        pairs
+	extraFlag    string // what sets extra
+	fromFlags    map[string]string
 
 	config client.Config // filled by open, over any defaults that the command set
-}
-
-// A configurable takes the Java properties that it knows.
-type configurable interface {
-	Apply(*client.Settings) error
 }
 
 func (a *app) newConnection(extraFlag string) *connection {
@@ -44,6 +39,11 @@ func (a *app) connectionFlags(cmd *cobra.Command) *connection {
 	c.propertyFlag(cmd, "bootstrap-server", "b", "bootstrap.servers",
 		"brokers to find the cluster from, as `HOST:PORT[,...]` (default $SLUICE_BROKERS, then "+defaultBroker+")")
 	cmd.Flags().VarP(&c.extra, "property", "X", "a client property under its Java name; repeatable")
+	cmd.Flags().StringVar(&c.file, "config", "", "a properties `FILE`, as for Java's client or librdkafka; -X wins over it")
+	if a.connections == nil {
+		a.connections = make(map[*cobra.Command]*connection)
+	}
+	a.connections[cmd] = c
 	return c
 }
 
@@ -61,22 +61,9 @@ func (c *connection) propertyFlag(cmd *cobra.Command, name, short, property, usa
 // open applies the properties to the client's config and to others, and returns
 // a client once a broker has answered. The caller must close it.
 func (c *connection) open(ctx context.Context, others ...configurable) (*client.Client, error) {
-	properties := map[string]string{"bootstrap.servers": cmp.Or(os.Getenv("SLUICE_BROKERS"), defaultBroker)}
-	maps.Copy(properties, c.extra.toMap())
-	maps.Copy(properties, c.fromFlags)
-
-	settings := client.NewSettings(properties)
-	for _, config := range append(others, &c.config) {
-		if err := config.Apply(settings); err != nil {
-			return nil, err
-		}
+	if err := c.configure(others...); err != nil {
+		return nil, err
 	}
-	// To go on would be to ignore a misspelt acks, or a request for encryption.
-	if unused := settings.Unused(); len(unused) > 0 {
-		return nil, usagef("%s %s: this command has no such property", c.extraFlag, strings.Join(unused, ", "))
-	}
-
-	c.config.Logger = c.app.logger
 	cl, err := client.New(c.config)
 	if err != nil {
 		return nil, err

@@ -47,6 +47,9 @@ func (c *consume) run(ctx context.Context, _ []string) error {
 	if !c.formatFlags.isJSON() { // which always has a record's own bytes
 		lineFormat = format.DecodingGroups{Format: lineFormat}
 	}
+	if c.app.atTerminal {
+		lineFormat = format.ForTerminal(lineFormat)
+	}
 	in, err := c.source.open(ctx)
 	if err != nil {
 		return unlessStopped(ctx, err)
@@ -62,6 +65,11 @@ func (c *consume) run(ctx context.Context, _ []string) error {
 // write carries hundreds.
 func (c *consume) print(ctx context.Context, in *inlet, lineFormat format.Format) error {
 	out := bufio.NewWriterSize(c.app.stdout, outputBufferBytes)
+	progress := new(meter)
+	if c.app.toFile && (c.limit > 0 || c.source.stopAtEnd) { // a pipe's far end may be the terminal
+		progress = c.app.newMeter(c.limit, c.limit == 0)
+	}
+	defer progress.stop()
 	for left := cmp.Or(c.limit, math.MaxInt64); left > 0 && ctx.Err() == nil; {
 		batch, err := in.poll(ctx)
 		if err != nil {
@@ -78,6 +86,7 @@ func (c *consume) print(ctx context.Context, in *inlet, lineFormat format.Format
 			return err
 		}
 		left -= int64(len(records))
+		progress.add(len(records))
 	}
 	return nil
 }

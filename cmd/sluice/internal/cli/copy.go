@@ -43,10 +43,12 @@ copied again.`
   sluice topics copy orders orders --to-bootstrap-server kafka:9092 --keep-partition`
 	o.source = a.connectionFlags(cmd)
 	o.source.config.DisableAutoCreate, o.target.config.DisableAutoCreate = true, true
+	o.source.impersonal, o.target.impersonal = true, true
 	o.source.propertyFlag(cmd, "group", "g", "group.id", "the `NAME` of the group that keeps the copy's progress (default: sluice-copy-FROM-TO-HASH)")
 	o.target.propertyFlag(cmd, "to-bootstrap-server", "", "bootstrap.servers", "the target's cluster, as `HOST:PORT[,...]` (default: the source's)")
 	o.target.propertyFlag(cmd, "compression", "z", "compression.type", "the `CODEC`: none, gzip, snappy, lz4 or zstd")
 	flags := cmd.Flags()
+	flags.StringVar(&o.target.file, "to-config", "", "a properties `FILE` for the target's cluster, to which --config does not apply")
 	flags.Var(&o.target.extra, "to-property", "a property for --to-bootstrap-server, to which -X does not apply; repeatable")
 	flags.Var(countOf(&o.newTopic.Partitions), "partitions", "how many partitions a new target gets (default: as many as the source)")
 	flags.Var(countOf(&o.newTopic.Replicas), "replication-factor", "how many replicas a new target gets (default: the source's, or another cluster's default)")
@@ -92,7 +94,7 @@ func (o *copyOrder) run(ctx context.Context, args []string) error {
 // connect returns one client twice, unless the target has a cluster of its own.
 // That one gets nothing of -X, which may hold the source's password.
 func (o *copyOrder) connect(ctx context.Context, reading *consumer.Config, writing *producer.Config) (source, target *client.Client, err error) {
-	if _, elsewhere := o.target.fromFlags["bootstrap.servers"]; !elsewhere {
+	if _, elsewhere := o.target.fromFlags["bootstrap.servers"]; !elsewhere && o.target.file == "" {
 		if len(o.target.extra) > 0 {
 			return nil, nil, usagef("--to-property needs --to-bootstrap-server; within one cluster, use -X")
 		}
@@ -100,6 +102,7 @@ func (o *copyOrder) connect(ctx context.Context, reading *consumer.Config, writi
 		source, err = o.source.open(ctx, reading, writing)
 		return source, source, err
 	}
+	o.target.needsAddress = true
 	if source, err = o.source.open(ctx, reading); err != nil {
 		return nil, nil, err
 	}

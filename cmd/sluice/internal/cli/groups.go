@@ -36,6 +36,7 @@ func (a *app) listGroupsCommand() *cobra.Command {
 		return printDone(out, rows, err, "GROUP", "PROTOCOL", "STATE", "COORDINATOR")
 	})
 	out = a.listingFlags(cmd)
+	cmd.Example = "  sluice groups list --json"
 	return cmd
 }
 
@@ -123,6 +124,7 @@ func (a *app) describeGroupCommand() *cobra.Command {
 	})
 	out = a.listingFlags(cmd)
 	cmd.Flags().BoolVar(&members, "members", false, "show a row for each member instead, idle ones too")
+	cmd.Example = "  sluice groups describe billing"
 	return cmd
 }
 
@@ -138,6 +140,7 @@ func (a *app) deleteGroupCommand() *cobra.Command {
 		return err
 	})
 	cmd.Flags().BoolVar(&ifExists, "if-exists", false, "succeed if there is no such group")
+	cmd.Example = "  sluice groups delete billing"
 	return cmd
 }
 
@@ -161,5 +164,6 @@ func (a *app) locateGroupCommand() *cobra.Command {
 		return out.print(r, newTable("GROUP", "TOPIC", "PARTITION", "COORDINATOR", "ADDRESS").add(r.Group, r.Topic, r.Partition, r.Coordinator, r.Addr))
 	})
 	out = a.listingFlags(cmd)
+	cmd.Example = "  sluice groups locate billing"
 	return cmd
 }

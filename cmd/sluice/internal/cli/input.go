@@ -12,6 +12,7 @@ type input struct {
 	name   string
 	stdin  *os.File // nil for a file
 	finite bool     // a regular file, as opposed to a pipe or a terminal
+	size   int64    // if it is finite
 }
 
 // findInput takes "-" for standard input.
@@ -30,7 +31,9 @@ func (a *app) findInput(path string) (in input, err error) {
 	if info.IsDir() {
 		return in, fmt.Errorf("%s is a directory", in.name)
 	}
-	in.finite = info.Mode().IsRegular()
+	if in.finite = info.Mode().IsRegular(); in.finite {
+		in.size = info.Size()
+	}
 	return in, nil
 }
 

@@ -62,6 +62,7 @@ func (a *app) offsetsCommand() *cobra.Command {
 	})
 	out = a.listingFlags(cmd)
 	cmd.Flags().Var(&at, "at", "show the offset at earliest, latest, an RFC 3339 time, or an age such as -24h")
+	cmd.Example = "  sluice topics offsets orders\n  sluice topics offsets orders --at -24h"
 	return cmd
 }
 

@@ -45,5 +45,6 @@ func (a *app) electCommand() *cobra.Command {
 	flags.StringVarP(&topic, "topic", "t", "", "only the topic `NAME` (default: every topic)")
 	flags.VarP(&partition, "partition", "p", "only this partition of it")
 	flags.Var(&kind, "election-type", "who may lead: the first replica if it is in sync, or any replica if there is no leader, which can lose records")
+	cmd.Example = "  sluice partitions elect"
 	return cmd
 }

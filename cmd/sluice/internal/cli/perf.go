@@ -23,6 +23,9 @@ import (
 // a batch holds, so that a codec finds no value twice.
 const payloadBytes = 4 << 20
 
+// meterSteps keeps drawing out of the measurement.
+const meterSteps = 1000
+
 func (a *app) perfCommand() *cobra.Command {
 	return group("perf", "Measure throughput and latency", a.perfProduceCommand(), a.perfConsumeCommand())
 }
@@ -47,6 +50,7 @@ func (a *app) perfProduceCommand() *cobra.Command {
 	cmd := a.command("produce", "Write random records, and time each from Send to its acknowledgement", p.run)
 	cmd.Example = "  sluice perf produce -t load --records 5000000 -z lz4 -X linger.ms=20"
 	p.target, p.out = a.targetFlags(cmd), a.listingFlags(cmd)
+	p.target.conn.impersonal = true
 	flags := cmd.Flags()
 	flags.Var(countOf(&p.records), "records", "how many records")
 	flags.Var(countOf(&p.size), "size", "the bytes in each value")
@@ -83,6 +87,8 @@ func (p *perfProduce) send(ctx context.Context, out *outlet) error {
 		payload[i] = 'A' + rand.N[byte](26) // as in Kafka's own tool, so that codecs fare alike
 	}
 	var m format.Message
+	progress, stride := p.target.conn.app.newMeter(p.records, false), max(1, p.records/meterSteps)
+	defer progress.stop()
 	p.tally.began = time.Now()
 	for i := int64(0); i < p.records && p.pace(ctx, i); i++ {
 		m.Value = payload[i*int64(p.size)%payloadBytes:][:p.size]
@@ -91,6 +97,9 @@ func (p *perfProduce) send(ctx context.Context, out *outlet) error {
 		}
 		if err := out.send(ctx, m, p.probe(len(m.Key)+len(m.Value))); err != nil {
 			return unlessStopped(ctx, err)
+		}
+		if (i+1)%stride == 0 {
+			progress.add(int(stride))
 		}
 	}
 	return nil
@@ -151,8 +160,10 @@ func (a *app) perfConsumeCommand() *cobra.Command {
 	p := new(perfConsume)
 	cmd := a.command("consume", "Read a topic from its start, and time each Poll", p.run)
 	p.source, p.out = a.sourceFlags(cmd), a.listingFlags(cmd)
+	p.source.conn.impersonal = true
 	p.source.from, p.source.stopAtEnd = positionFlag{at: client.Earliest(), given: true}, true
 	cmd.Flags().Var(countOf(&p.records), "records", "how many records (default: all that are there)")
+	cmd.Example = "  sluice perf consume -t load --records 5000000"
 	return cmd
 }
 
@@ -172,6 +183,8 @@ func (p *perfConsume) run(ctx context.Context, _ []string) error {
 
 func (p *perfConsume) read(ctx context.Context, in *inlet) error {
 	wanted := cmp.Or(p.records, math.MaxInt64)
+	progress := in.app.newMeter(p.records, p.records == 0)
+	defer progress.stop()
 	for p.tally.began = time.Now(); p.tally.records < wanted && ctx.Err() == nil; {
 		asked := time.Since(p.tally.began)
 		polled, err := in.poll(ctx)
@@ -185,6 +198,7 @@ func (p *perfConsume) read(ctx context.Context, in *inlet) error {
 			bytes += len(records[i].Key) + len(records[i].Value)
 		}
 		p.tally.add(len(records), bytes, asked)
+		progress.add(len(records))
 	}
 	return nil
 }

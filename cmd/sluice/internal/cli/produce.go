@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -96,6 +97,7 @@ type upload struct {
 	// for each to appear, once for every line.
 	missing map[client.Pin]error
 
+	progress    *meter
 	doubtedTime bool // said once
 
 	// Also counted by the producer's callbacks.
@@ -103,6 +105,14 @@ type upload struct {
 }
 
 func (u *upload) sendInputs(ctx context.Context, inputs []input) (err error) {
+	var size int64
+	for _, in := range inputs {
+		size += in.size
+	}
+	if u.progress = new(meter); !slices.ContainsFunc(inputs, func(in input) bool { return !in.finite }) {
+		u.progress = u.app.newByteMeter(size)
+	}
+	defer u.progress.stop()
 	for i := 0; i < len(inputs) && err == nil; i++ {
 		err = u.sendInput(ctx, inputs[i], i == len(inputs)-1)
 	}
@@ -114,7 +124,7 @@ func (u *upload) sendInput(ctx context.Context, in input, last bool) error {
 	r := in.open(ctx)
 	defer r.stop()
 	limit := u.format.MaxLine(u.out.maxRecordBytes)
-	lines := format.NewScanner(r, limit)
+	lines := format.NewScanner(io.TeeReader(r, u.progress), limit)
 	sending := ctx
 	if u.stake == nil {
 		sending = context.WithoutCancel(ctx) // a line that has been read is sent, signal or not

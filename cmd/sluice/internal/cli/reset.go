@@ -97,5 +97,6 @@ func (a *app) deleteOffsetsCommand() *cobra.Command {
 		return adm.DeleteGroupOffsets(ctx, args[0], partitions...)
 	})
 	chosen.register(cmd)
+	cmd.Example = "  sluice groups delete-offsets billing -t retired"
 	return cmd
 }

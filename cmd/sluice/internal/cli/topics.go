@@ -70,6 +70,7 @@ func (a *app) listTopicsCommand() *cobra.Command {
 	})
 	out = a.listingFlags(cmd)
 	cmd.Flags().BoolVar(&internal, "internal", false, "include the topics in which the cluster keeps its own state")
+	cmd.Example = "  sluice topics list --config client.properties"
 	return cmd
 }
 
@@ -118,6 +119,7 @@ func (a *app) describeTopicCommand() *cobra.Command {
 	})
 	out = a.listingFlags(cmd)
 	cmd.Flags().BoolVar(&all, "all", false, "include the settings that the topic inherits")
+	cmd.Example = "  sluice topics describe orders"
 	return cmd
 }
 
@@ -184,5 +186,6 @@ func (a *app) deleteTopicCommand() *cobra.Command {
 		return err
 	})
 	cmd.Flags().BoolVar(&ifExists, "if-exists", false, "succeed if there is no such topic")
+	cmd.Example = "  sluice topics delete orders --if-exists"
 	return cmd
 }

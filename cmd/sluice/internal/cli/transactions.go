@@ -38,6 +38,7 @@ func (a *app) listTransactionsCommand() *cobra.Command {
 	})
 	out = a.listingFlags(cmd)
 	cmd.Flags().BoolVar(&open, "open", false, "only those whose transaction is open")
+	cmd.Example = "  sluice transactions list"
 	return cmd
 }
 
@@ -62,6 +63,7 @@ func (a *app) describeTransactionCommand() *cobra.Command {
 			add(append(d.cells(), d.Epoch, t.Timeout, d.Began, d.Partitions)...))
 	})
 	out = a.listingFlags(cmd)
+	cmd.Example = "  sluice transactions describe billing-1"
 	return cmd
 }
 
@@ -99,5 +101,6 @@ func (a *app) producersCommand() *cobra.Command {
 	cmd.Flags().StringVarP(&topic, "topic", "t", "", "the `NAME` of the topic")
 	cmd.Flags().VarP(&partition, "partition", "p", "only this partition")
 	required(cmd, "topic")
+	cmd.Example = "  sluice transactions producers -t orders"
 	return cmd
 }

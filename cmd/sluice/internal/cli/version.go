@@ -10,10 +10,12 @@ import (
 )
 
 func (a *app) versionCommand() *cobra.Command {
-	return a.command("version", "Print the version", func(context.Context, []string) error {
+	cmd := a.command("version", "Print the version", func(context.Context, []string) error {
 		_, err := fmt.Fprintln(a.stdout, "sluice", version())
 		return err
 	})
+	cmd.Example = "  sluice version"
+	return cmd
 }
 
 // version is what the Go toolchain recorded: a tag, or a commit's pseudo-version.

@@ -31,19 +31,22 @@ func (a *app) waitCommand() *cobra.Command {
 			ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("gave up after %v", timeout))
 			defer cancel()
 		}
-		return awaitGroup(ctx, adm, args[0])
+		return a.awaitGroup(ctx, adm, args[0])
 	})
 	cmd.Long = cmd.Short + `.
 
 Every partition of the group's topics counts. One in which it has no offset is behind, unless it is empty.
 The exit code is 0 only if the group caught up.`
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "fail after this long (default: never)")
+	cmd.Example = "  sluice groups wait billing --timeout 10m"
 	return cmd
 }
 
-func awaitGroup(ctx context.Context, adm ledger, name string) error {
+func (a *app) awaitGroup(ctx context.Context, adm ledger, name string) error {
 	began := time.Now()
 	obstacle := "has not been described yet"
+	drained := countdown{app: a, meter: new(meter)}
+	defer func() { drained.stop() }()
 	for {
 		progress, err := adm.GroupProgress(ctx, name)
 		switch {
@@ -51,6 +54,7 @@ func awaitGroup(ctx context.Context, adm ledger, name string) error {
 			if obstacle = whyBehind(progress); obstacle == "" {
 				return nil
 			}
+			drained.show(progress)
 		case errors.Is(err, client.ErrGroupIDNotFound) && time.Since(began) < joinPatience:
 			obstacle = "does not exist"
 		case ctx.Err() == nil:
@@ -59,6 +63,30 @@ func awaitGroup(ctx context.Context, adm ledger, name string) error {
 		if !sleep(ctx, lagInterval) {
 			return fmt.Errorf("%w: group %q %s", context.Cause(ctx), name, obstacle)
 		}
+	}
+}
+
+// A countdown shows how much of the largest lag that it has seen is gone.
+type countdown struct {
+	app *app
+	*meter
+	least int64 // lag since the meter was drawn
+	most  int64
+}
+
+func (c *countdown) show(g admin.GroupProgress) {
+	var total int64
+	for _, p := range g.Partitions {
+		if lag, known := p.Lag(); known {
+			total += max(lag, 0)
+		}
+	}
+	switch {
+	case total > c.most:
+		c.meter, c.most, c.least = c.app.newMeter(total, false), total, total
+	case total < c.least:
+		c.add(int(c.least - total))
+		c.least = total
 	}
 }
 

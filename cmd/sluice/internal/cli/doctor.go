@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/client/admin"
+)
+
+// checkupsAtOnce keeps a large cluster's dead listeners from being waited for in turn.
+const checkupsAtOnce = 16
+
+// A finding is how one step went at one address.
+type finding struct {
+	Address string `json:"address"`
+	Step    string `json:"step"`
+	OK      bool   `json:"ok"`
+	Detail  string `json:"detail"`
+	Advice  string `json:"advice,omitempty"`
+}
+
+func (f finding) cells() []any {
+	return []any{f.Address, f.Step, map[bool]string{true: "ok", false: "FAILED"}[f.OK], f.Detail}
+}
+
+func (a *app) doctorCommand() *cobra.Command {
+	var conn *connection
+	var out *listing
+	cmd := a.command("doctor", "Find out which step of connecting fails, and what to change", func(ctx context.Context, _ []string) error {
+		if err := conn.configure(); err != nil {
+			return err
+		}
+		findings, err := examineCluster(ctx, conn.config)
+		if err == nil {
+			err = printRows(out, findings, "ADDRESS", "STEP", "RESULT", "DETAIL")
+		}
+		if err != nil {
+			return err
+		}
+		return a.advise(findings)
+	})
+	cmd.Long = cmd.Short + `.
+
+It checks DNS, TCP, TLS, SASL and Kafka's protocol at each bootstrap address, and then
+at each address that the cluster advertises. It changes nothing.`
+	cmd.Example = "  sluice doctor --config client.properties"
+	conn, out = a.connectionFlags(cmd), a.listingFlags(cmd)
+	return cmd
+}
+
+func examineCluster(ctx context.Context, cfg client.Config) (findings []finding, err error) {
+	cl, err := client.New(cfg)
+	if err != nil {
+		return nil, err
+	}
+	seeds := cl.Seeds()
+	cl.Close()
+
+	var cluster admin.Cluster
+	for _, c := range examineAll(ctx, cfg, seeds, "") {
+		if findings = append(findings, c.findings...); cluster.Brokers == nil {
+			cluster = c.cluster
+		}
+	}
+	var advertised []string
+	for _, broker := range cluster.Brokers {
+		if !slices.Contains(seeds, broker.Addr) {
+			advertised = append(advertised, broker.Addr)
+		}
+	}
+	for _, c := range examineAll(ctx, cfg, advertised, cluster.ID) {
+		findings = append(findings, c.findings...)
+	}
+	return findings, context.Cause(ctx)
+}
+
+func examineAll(ctx context.Context, cfg client.Config, addrs []string, advertisedBy string) []checkup {
+	checkups, turns := make([]checkup, len(addrs)), make(chan struct{}, checkupsAtOnce)
+	var running sync.WaitGroup
+	for i, addr := range addrs {
+		turns <- struct{}{}
+		running.Go(func() {
+			defer func() { <-turns }()
+			checkups[i] = checkup{config: cfg, addr: addr, advertisedBy: advertisedBy}
+			checkups[i].run(ctx)
+		})
+	}
+	running.Wait()
+	return checkups
+}
+
+// advise gives each piece of advice once.
+func (a *app) advise(findings []finding) error {
+	failed := slices.DeleteFunc(findings, func(f finding) bool { return f.OK })
+	if len(failed) == 0 {
+		return nil
+	}
+	given := make(map[string]bool)
+	for _, f := range failed {
+		if !given[f.Advice] {
+			given[f.Advice] = true
+			a.note("%s", f.Advice)
+		}
+	}
+	return fmt.Errorf("%s failed at %s", failed[0].Step, failed[0].Address)
+}

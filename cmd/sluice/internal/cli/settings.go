@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/client/properties"
+	"github.com/sluice/sluice/consumer"
+	"github.com/sluice/sluice/producer"
+)
+
+// applicationKeys say who an application is and where it reads. A tool that took them
+// from the application's file would move its offsets, or fence it.
+var applicationKeys = []string{"group.id", "group.instance.id", "transactional.id", "enable.auto.commit", "auto.offset.reset", "isolation.level"}
+
+// A configurable takes the Java properties that it knows.
+type configurable interface {
+	Apply(*client.Settings) error
+}
+
+// configure applies the properties to the client's config and to others.
+func (c *connection) configure(others ...configurable) error {
+	given := c.extra.toMap()
+	maps.Copy(given, c.fromFlags)
+	settings, err := c.load(given)
+	if err != nil {
+		return err
+	}
+	fallback := client.NewSettings(map[string]string{"bootstrap.servers": cmp.Or(os.Getenv("SLUICE_BROKERS"), defaultBroker)})
+	if !c.needsAddress {
+		_ = c.config.Apply(fallback) // any text is a list
+	}
+	for _, config := range append(others, &c.config) {
+		if err = config.Apply(settings); err != nil {
+			return err
+		}
+	}
+	c.config.Logger = c.app.logger
+
+	// To go on would be to ignore a misspelt acks.
+	for _, key := range settings.Unused() {
+		if _, typed := given[key]; typed || c.file == "" {
+			return usagef("%s %s: this command has no such property%s", c.extraFlag, key, suggestion(settings, key))
+		}
+	}
+	// One file serves producers and consumers alike.
+	_ = errors.Join(new(producer.Config).Apply(settings), new(consumer.Config).Apply(settings)) // a bad value is not this command's
+	for _, key := range settings.Unused() {
+		c.app.note("%s: %s is not used%s", c.file, key, suggestion(settings, key))
+	}
+	return nil
+}
+
+func (c *connection) load(given map[string]string) (*client.Settings, error) {
+	if c.file == "" {
+		return properties.FromMap(given)
+	}
+	loaded, err := properties.Load(c.file, given)
+	if err != nil || !c.impersonal {
+		return loaded, err
+	}
+	kept := make(map[string]string)
+	for _, key := range loaded.Unused() {
+		if _, typed := given[key]; typed || !slices.Contains(applicationKeys, key) {
+			kept[key], _ = loaded.Lookup(key)
+		}
+	}
+	settings := client.NewSettings(kept)
+	settings.TLS, settings.SASL = loaded.TLS, loaded.SASL
+	return settings, nil
+}
+
+func suggestion(s *client.Settings, key string) string {
+	if near := s.Nearest(key); near != "" {
+		return "; did you mean " + near + "?"
+	}
+	return ""
+}
