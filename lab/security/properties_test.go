@@ -1,0 +1,67 @@
+package security
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/internal/want"
+	"github.com/sluice/sluice/lab/internal/command"
+	"github.com/sluice/sluice/lab/internal/kafka"
+	"github.com/sluice/sluice/lab/internal/process"
+)
+
+// Java writes the stores, so that they are what people really have.
+func TestTheSameFilesLogJavaAndTheCommandInToKafka(t *testing.T) {
+	k, sluice, dir := secured(t), command.Build(t), t.TempDir()
+	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if id, secret, _ := r.BasicAuth(); id != user || secret != password {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		_, _ = fmt.Fprintf(w, `{"access_token":%q,"expires_in":3600}`, unsignedToken(time.Now().Add(time.Hour)))
+	}))
+	defer issuer.Close()
+	id := authority.Issue(user)
+	save := func(name, text string) string {
+		path := filepath.Join(dir, name)
+		want.Nil(t, os.WriteFile(path, []byte(text), 0o600))
+		return path
+	}
+	save("ca.pem", authority.CertificatePEM())
+	save("app.pem", id.KeyPEM()+id.CertificatePEM())
+
+	const modules = "sasl.jaas.config=org.apache.kafka.common.security."
+	credentials := fmt.Sprintf(" required \\\n  username=%q \\\n  password=%q;\n", user, password)
+	login := "bootstrap.servers=" + k.Listener("SASL_SSL") + "\nsecurity.protocol=SASL_SSL\nssl.truststore.type=PEM\nssl.truststore.location=DIR/ca.pem\nsasl.mechanism="
+	mutual := "bootstrap.servers=" + k.Listener("SSL") + "\nsecurity.protocol=SSL\n"
+	continued := strings.NewReplacer("\n", " \\\n  ").Replace
+	files := map[string]string{
+		"plain":     login + "PLAIN\n" + modules + "plain.PlainLoginModule" + credentials,
+		"scram-256": login + "SCRAM-SHA-256\n" + modules + "scram.ScramLoginModule" + credentials,
+		"scram-512": login + "SCRAM-SHA-512\n" + modules + "scram.ScramLoginModule" + credentials,
+		"unsigned":  login + "OAUTHBEARER\n" + modules + `oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="app";`,
+		"endpoint": login + "OAUTHBEARER\n" + modules + fmt.Sprintf("oauthbearer.OAuthBearerLoginModule required clientId=%q clientSecret=%q;\n", user, password) +
+			"sasl.login.callback.handler.class=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginCallbackHandler\nsasl.oauthbearer.token.endpoint.url=" + issuer.URL,
+		"jks": mutual + "ssl.truststore.location=DIR/trust.JKS\nssl.keystore.location=DIR/key.JKS\nssl.keystore.password=store-pass\nssl.key.password=key-pass",
+		"pkcs12": mutual + "ssl.truststore.location=DIR/trust.PKCS12\nssl.truststore.password=store-pass\n" +
+			"ssl.keystore.type=PKCS12\nssl.keystore.location=DIR/key.PKCS12\nssl.keystore.password=store-pass",
+		"pem": mutual + "ssl.truststore.type=PEM\nssl.truststore.certificates=" + continued(authority.CertificatePEM()) + "\nssl.keystore.type=PEM\nssl.keystore.location=DIR/app.pem",
+	}
+	args := []string{dir, issuer.URL}
+	for name, text := range files {
+		args = append(args, save(name, strings.ReplaceAll(text, "DIR/", dir+"/")))
+	}
+
+	out, err := kafka.Program(t.Context(), nil, filepath.Join("testdata", "SameFiles.java"), args...)
+	want.That(t, err == nil, "Java: %v\n%s", err, process.Tail(out.Stderr))
+	for name := range files {
+		said, err := process.Capture(t.Context(), exec.CommandContext(t.Context(), sluice, "consume", "--config", filepath.Join(dir, name), "-t", "file-"+name, "--from-beginning", "-n", "1"))
+		want.That(t, err == nil && said.Stderr == "" && said.Stdout == "from Java\n", "with the %s file: %v, %+v", name, err, said)
+	}
+}
