@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
-	"net/http/httptest"
 	"regexp"
 	"strconv"
 	"strings"
@@ -68,14 +66,9 @@ func echo(t *testing.T, cl *client.Client, topic string, enough func() bool) {
 
 func TestEveryMechanismLogsInToKafkaAgainOnTheSameConnection(t *testing.T) {
 	k := secured(t)
-	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = fmt.Fprintf(w, `{"access_token":%q,"expires_in":3600}`, unsignedToken(time.Now().Add(time.Hour)))
-	}))
-	t.Cleanup(issuer.Close)
 	for name, mechanism := range map[string]client.Mechanism{
 		"PLAIN": sasl.Plain(user, password), "SCRAM-SHA-256": sasl.ScramSHA256(user, password), "SCRAM-SHA-512": sasl.ScramSHA512(user, password),
-		"token callback":     bearer(time.Now().Add(time.Hour)),
-		"client credentials": sasl.OAuthBearer(sasl.Endpoint{URL: issuer.URL}.ClientCredentials(user, password), nil),
+		"token callback": bearer(time.Now().Add(time.Hour)),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -123,7 +116,8 @@ func TestAWrongSetupEndsEveryCallWithItsCause(t *testing.T) {
 		{mutual, client.Config{TLS: old}, client.ErrTLS, "certificate expired on"},
 		{login, client.Config{TLS: trusting()}, client.ErrAuthentication, "needs a SASL login"},
 		{plain, client.Config{SASL: sasl.ScramSHA256(user, password)}, client.ErrAuthentication, "does not use it"},
-		{k.Listener("SASL_PLAINTEXT"), client.Config{SASL: sasl.Plain(user, wrong)}, client.ErrAuthentication, "offers SCRAM-SHA-256, not PLAIN"},
+		{k.Listener("SASL_PLAINTEXT"), client.Config{SASL: sasl.Plain(user, wrong)}, client.ErrAuthentication, "SCRAM-SHA-256"},
+		{k.Listener("SASL_PLAINTEXT"), client.Config{SASL: sasl.OAuthBearer(sasl.Endpoint{URL: issuer.URL + "/token"}.ClientCredentials(user, wrong), nil)}, client.ErrAuthentication, "invalid_client"},
 		{login, client.Config{TLS: trusting(), SASL: sasl.Plain(user, wrong)}, client.ErrAuthentication, "password"},
 		{login, client.Config{TLS: trusting(), SASL: sasl.ScramSHA512(user, wrong)}, client.ErrAuthentication, "credentials"},
 		{login, client.Config{TLS: trusting(), SASL: bearer(time.Now().Add(-time.Hour))}, client.ErrAuthentication, "invalid_token"},

@@ -3,7 +3,6 @@ package security
 import (
 	"context"
 	"crypto/tls"
-	"encoding/base64"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -35,12 +34,19 @@ const (
 var (
 	authority = testca.NewAuthority("lab")
 
-	// Its SSL listener needs a client certificate, and its SASL listeners offer every mechanism.
-	securedKafka = kafkatest.Shared{Config: kafka.Config{Listeners: []string{"SSL", "SASL_SSL", "SASL_PLAINTEXT"}, Settings: securitySettings()}}
-	addUsers     sync.Once
+	issuer = startIssuer()
+
+	// Its SSL listener needs a client certificate. SASL_SSL offers every mechanism, and takes
+	// unsigned tokens. SASL_PLAINTEXT offers two, and takes the issuer's tokens.
+	securedKafka = kafkatest.Shared{Config: kafka.Config{
+		Listeners: []string{"SSL", "SASL_SSL", "SASL_PLAINTEXT"}, Settings: securitySettings(),
+		Properties: []string{"org.apache.kafka.sasl.oauthbearer.allowed.urls=" + issuer.URL + "/keys"},
+	}}
+	addUsers sync.Once
 )
 
 func TestMain(m *testing.M) {
+	defer issuer.Close()
 	defer securedKafka.Close()
 	m.Run()
 }
@@ -59,13 +65,18 @@ func securitySettings() map[string]string {
 		"sasl.enabled.mechanisms":           "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
 		"connections.max.reauth.ms":         fmt.Sprint(sessionLife.Milliseconds()),
 
-		"listener.name.sasl_plaintext.sasl.enabled.mechanisms": "SCRAM-SHA-256",
+		"listener.name.sasl_plaintext.sasl.enabled.mechanisms":                        "SCRAM-SHA-256,OAUTHBEARER",
+		"listener.name.sasl_plaintext.oauthbearer.sasl.server.callback.handler.class": modules + "oauthbearer.OAuthBearerValidatorCallbackHandler",
+		"sasl.oauthbearer.jwks.endpoint.url":                                          issuer.URL + "/keys",
+		"sasl.oauthbearer.expected.audience":                                          "kafka",
+		"sasl.oauthbearer.expected.issuer":                                            "lab",
 	}
 	for mechanism, module := range map[string]string{
 		"sasl_ssl.plain":               `plain.PlainLoginModule required user_app="` + password + `"`,
 		"sasl_ssl.scram-sha-256":       "scram.ScramLoginModule required",
 		"sasl_ssl.scram-sha-512":       "scram.ScramLoginModule required",
 		"sasl_plaintext.scram-sha-256": "scram.ScramLoginModule required",
+		"sasl_plaintext.oauthbearer":   "oauthbearer.OAuthBearerLoginModule required",
 		"sasl_ssl.oauthbearer":         `oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker"`,
 	} {
 		settings["listener.name."+mechanism+".sasl.jaas.config"] = modules + module + ";"
@@ -118,10 +129,4 @@ func trusting(own ...testca.Identity) *tls.Config {
 		cfg.Certificates = append(cfg.Certificates, id.Certificate)
 	}
 	return cfg
-}
-
-// unsignedToken is what Kafka's default validator takes.
-func unsignedToken(expiry time.Time) string {
-	encode := base64.RawURLEncoding.EncodeToString
-	return encode([]byte(`{"alg":"none"}`)) + "." + encode(fmt.Appendf(nil, `{"sub":%q,"iat":%d,"exp":%d}`, user, expiry.Add(-2*time.Hour).Unix(), expiry.Unix())) + "."
 }

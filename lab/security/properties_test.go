@@ -2,14 +2,11 @@ package security
 
 import (
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/sluice/sluice/internal/want"
 	"github.com/sluice/sluice/lab/internal/command"
@@ -20,13 +17,6 @@ import (
 // Java writes the stores, so that they are what people really have.
 func TestTheSameFilesLogJavaAndTheCommandInToKafka(t *testing.T) {
 	k, sluice, dir := secured(t), command.Build(t), t.TempDir()
-	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if id, secret, _ := r.BasicAuth(); id != user || secret != password {
-			w.WriteHeader(http.StatusUnauthorized)
-		}
-		_, _ = fmt.Fprintf(w, `{"access_token":%q,"expires_in":3600}`, unsignedToken(time.Now().Add(time.Hour)))
-	}))
-	defer issuer.Close()
 	id := authority.Issue(user)
 	save := func(name, text string) string {
 		path := filepath.Join(dir, name)
@@ -46,14 +36,15 @@ func TestTheSameFilesLogJavaAndTheCommandInToKafka(t *testing.T) {
 		"scram-256": login + "SCRAM-SHA-256\n" + modules + "scram.ScramLoginModule" + credentials,
 		"scram-512": login + "SCRAM-SHA-512\n" + modules + "scram.ScramLoginModule" + credentials,
 		"unsigned":  login + "OAUTHBEARER\n" + modules + `oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="app";`,
-		"endpoint": login + "OAUTHBEARER\n" + modules + fmt.Sprintf("oauthbearer.OAuthBearerLoginModule required clientId=%q clientSecret=%q;\n", user, password) +
-			"sasl.login.callback.handler.class=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginCallbackHandler\nsasl.oauthbearer.token.endpoint.url=" + issuer.URL,
+		"endpoint": "bootstrap.servers=" + k.Listener("SASL_PLAINTEXT") + "\nsecurity.protocol=SASL_PLAINTEXT\nsasl.mechanism=OAUTHBEARER\n" +
+			modules + fmt.Sprintf("oauthbearer.OAuthBearerLoginModule required clientId=%q clientSecret=%q;\n", user, password) +
+			"sasl.login.callback.handler.class=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginCallbackHandler\nsasl.oauthbearer.token.endpoint.url=" + issuer.URL + "/token",
 		"jks": mutual + "ssl.truststore.location=DIR/trust.JKS\nssl.keystore.location=DIR/key.JKS\nssl.keystore.password=store-pass\nssl.key.password=key-pass",
 		"pkcs12": mutual + "ssl.truststore.location=DIR/trust.PKCS12\nssl.truststore.password=store-pass\n" +
 			"ssl.keystore.type=PKCS12\nssl.keystore.location=DIR/key.PKCS12\nssl.keystore.password=store-pass",
 		"pem": mutual + "ssl.truststore.type=PEM\nssl.truststore.certificates=" + continued(authority.CertificatePEM()) + "\nssl.keystore.type=PEM\nssl.keystore.location=DIR/app.pem",
 	}
-	args := []string{dir, issuer.URL}
+	args := []string{dir, issuer.URL + "/token"}
 	for name, text := range files {
 		args = append(args, save(name, strings.ReplaceAll(text, "DIR/", dir+"/")))
 	}

@@ -26,6 +26,9 @@ type Config struct {
 	// Settings are added to each broker's properties, and win over the lab's.
 	Settings map[string]string
 
+	// Properties are the brokers' Java system properties, as name=value.
+	Properties []string
+
 	// JVMFlags replace the brokers' default flags, which favour a quick start and
 	// little memory over throughput. A benchmark should set its own.
 	JVMFlags []string

@@ -31,6 +31,9 @@ func (c *Cluster) setUp(ctx context.Context, cfg Config) error {
 		c.listeners[protocol] = addrs[2*cfg.Nodes+i]
 	}
 	jvm := slices.Concat(cfg.JVMFlags, []string{"-Dzookeeper.jmx.log4j.disable=true", "-cp", classPath})
+	for _, property := range cfg.Properties {
+		jvm = append(jvm, "-D"+property)
+	}
 	for i, addr := range brokerAddrs {
 		c.nodes = append(c.nodes, &server{
 			name:      fmt.Sprintf("node %d", i+1),
