@@ -31,8 +31,10 @@ type coordinator struct {
 	cfg     *Config
 	cluster *cluster.Cluster
 	state   txnState
-	turn    turn // guards line, so an abort cannot overtake a request that was let through
+
+	turn    turn // guards the rest, so an abort cannot overtake a request that was let through
 	line    *cluster.Line
+	bumping bool // a new epoch has been asked for, so the one in state may be out of date
 }
 
 func newCoordinator(cfg *Config, c *cluster.Cluster, sender wake.Signal) *coordinator {
@@ -102,12 +104,18 @@ func (c *coordinator) verdict(reply cluster.Reply, code int16) error {
 // newEpoch asks once. The first time, it fences whoever had the transactional ID.
 // Later it shows its own epoch, so that a zombie cannot fence its successor.
 func (c *coordinator) newEpoch(ctx context.Context) error {
-	id := c.state.current().label
+	under := c.state.current()
 	req := &kmsg.InitProducerIDRequest{
 		TransactionalID: &c.cfg.TransactionalID, TransactionTimeoutMillis: int32(c.cfg.TransactionTimeout.Milliseconds()),
-		ProducerID: id.producerID, ProducerEpoch: id.epoch,
+		ProducerID: under.label.producerID, ProducerEpoch: under.label.epoch,
 	}
 	return c.turn.do(ctx, func() error {
+		if under.protocol == cluster.Explicit && !c.bumping {
+			if err := c.checkNotFenced(ctx, under); err != nil {
+				return err
+			}
+		}
+		c.bumping = true
 		reply, err := c.line.Ask(ctx, req)
 		if err != nil {
 			return err
@@ -115,9 +123,20 @@ func (c *coordinator) newEpoch(ctx context.Context) error {
 		resp := reply.Response.(*kmsg.InitProducerIDResponse)
 		if err = c.verdict(reply, resp.ErrorCode); err == nil {
 			c.state.renew(label{producerID: resp.ProducerID, epoch: resp.ProducerEpoch}, reply.Transaction)
+			c.bumping = false
 		}
 		return err
 	})
+}
+
+// checkNotFenced aborts a transaction that is already over, only to have its epoch
+// checked. A coordinator that is asked for a new epoch aborts any open transaction,
+// even a successor's, before it looks at who is asking.
+func (c *coordinator) checkNotFenced(ctx context.Context, under terms) error {
+	if _, err := c.askToEnd(ctx, under, false); !curable(err) {
+		return err
+	}
+	return nil
 }
 
 // addPartitions asks once. The partitions of a topic must be next to each other.
@@ -200,20 +219,26 @@ func (c *coordinator) AddOffsets(ctx context.Context, line *cluster.Line, who of
 // end asks once to commit or abort.
 func (c *coordinator) end(ctx context.Context, commit bool) error {
 	under := c.state.current()
-	req := &kmsg.EndTxnRequest{TransactionalID: c.cfg.TransactionalID, ProducerID: under.label.producerID, ProducerEpoch: under.label.epoch, Commit: commit}
 	return c.turn.do(ctx, func() error {
-		reply, err := c.call(ctx, c.line, cluster.Call{Request: req, Transaction: under.protocol})
-		if err != nil {
-			return err
-		}
-		resp := reply.Response.(*kmsg.EndTxnResponse)
-		switch err = c.verdict(reply, resp.ErrorCode); {
+		next, err := c.askToEnd(ctx, under, commit)
+		switch {
 		case err != nil:
 		case under.protocol == cluster.Implicit:
-			c.state.end(&label{producerID: resp.ProducerID, epoch: resp.ProducerEpoch})
+			c.state.end(&next)
 		default:
 			c.state.end(nil)
 		}
 		return err
 	})
+}
+
+// askToEnd needs the turn. Only under KIP-890 does the answer have a label.
+func (c *coordinator) askToEnd(ctx context.Context, under terms, commit bool) (next label, err error) {
+	req := &kmsg.EndTxnRequest{TransactionalID: c.cfg.TransactionalID, ProducerID: under.label.producerID, ProducerEpoch: under.label.epoch, Commit: commit}
+	reply, err := c.call(ctx, c.line, cluster.Call{Request: req, Transaction: under.protocol})
+	if err != nil {
+		return unlabeled, err
+	}
+	resp := reply.Response.(*kmsg.EndTxnResponse)
+	return label{producerID: resp.ProducerID, epoch: resp.ProducerEpoch}, c.verdict(reply, resp.ErrorCode)
 }

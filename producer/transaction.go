@@ -61,7 +61,9 @@ type joinable struct {
 	producer *Producer
 }
 
-func (j joinable) Abandon(ctx context.Context, cause error) error { return j.producer.abandon(ctx, cause) }
+func (j joinable) Abandon(ctx context.Context, cause error) error {
+	return j.producer.abandon(ctx, cause)
+}
 
 // Begin opens a transaction. Every record that the producer's writers send until
 // Commit or Abort belongs to it.

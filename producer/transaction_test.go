@@ -258,3 +258,48 @@ func TestATimeoutThatTheBrokerRefusesIsFinal(t *testing.T) {
 		want.Error(r, s.Begin(r.Context()), producer.ErrMustClose, "INVALID_TRANSACTION_TIMEOUT")
 	})
 }
+
+func TestAZombieThatNeedsANewEpochLeavesItsSuccessorAlone(t *testing.T) {
+	underBothProtocols(t, func(r *rig) {
+		zombie := r.begun(producer.Config{})
+		zombie.sendTo(0, "aborted")
+		zombie.flush()
+		want.Nil(r, zombie.Abort(r.Context()))
+
+		successor := r.begun(producer.Config{})
+		successor.sendTo(0, "kept")
+		successor.flush()
+		err := zombie.Transact(r.Context(), func(context.Context) error { zombie.sendTo(0, "late"); return nil })
+		want.Error(r, err, producer.ErrMustClose)
+		want.Error(r, err, client.ErrProducerFenced)
+		want.Nil(r, successor.Commit(r.Context()))
+		r.wantCommitted("kept")
+	})
+}
+
+func TestACallbacksSendThatComesTooLateFailsTheCommit(t *testing.T) {
+	underBothProtocols(t, func(r *rig) {
+		s := r.sender(producer.Config{TransactionalID: "id", Linger: time.Second})
+		err := s.Transact(r.Context(), func(ctx context.Context) error {
+			return s.Send(ctx, message{Value: "cause"}, func(ctx context.Context, _ client.Result) {
+				_ = s.Send(ctx, message{Value: "effect"}, nil)
+			})
+		})
+		want.Error(r, err, producer.ErrAborted, "Flush before Commit")
+		s.wantUsable()
+	})
+}
+
+func TestASendSyncThatGaveUpFailsTheCommit(t *testing.T) {
+	underBothProtocols(t, func(r *rig) {
+		s, release := r.begun(producer.Config{}), r.hold()
+		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
+		defer cancel()
+		_, err := s.SendSync(ctx, message{Value: "given up"})
+		want.Error(r, err, context.DeadlineExceeded)
+		release()
+		want.Error(r, s.Commit(r.Context()), producer.ErrMustAbort)
+		want.Nil(r, s.Abort(r.Context()))
+		s.wantUsable()
+	})
+}

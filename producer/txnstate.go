@@ -55,6 +55,8 @@ var (
 	errNotOpen     = outOfOrder("no transaction is open")
 	errAlreadyOpen = outOfOrder("a transaction is already open")
 	errInDoubt     = outOfOrder("only Commit or Close can follow")
+
+	errLateCallback = errors.New("a callback sent a message after the commit had begun; Flush before Commit")
 )
 
 // current returns the terms. They are those of any batch that the caller has seen
@@ -149,7 +151,26 @@ func (t *txnState) fail(cause error) { t.failIf(t.current().number, cause) }
 func (t *txnState) failIf(number uint64, cause error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.failure == nil && number == t.number && t.phase != committing {
+	if number == t.number && t.phase != committing {
+		t.doom(cause)
+	}
+}
+
+// failIfSealed returns the failure of a transaction that Commit is waiting for, and
+// nil at any other time.
+func (t *txnState) failIfSealed(cause error) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.phase != sealed {
+		return nil
+	}
+	t.doom(cause)
+	return t.failure
+}
+
+// doom needs mu. The first cause stays.
+func (t *txnState) doom(cause error) {
+	if t.failure == nil {
 		t.failure = fmt.Errorf("%w: %w", ErrMustAbort, cause)
 		t.doomed.Raise()
 	}

@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -115,7 +116,8 @@ func (w *Writer[K, V]) TrySend(ctx context.Context, m client.Message[K, V], done
 
 // SendSync sends a message without lingering, and waits for its result, whose
 // Err it also returns. If ctx ends while the message is on its way, the error
-// is a [DeliveryError] with MaybeStored set, and delivery goes on.
+// is a [DeliveryError] with MaybeStored set, and delivery goes on. Like any other
+// error, it fails a transaction.
 func (w *Writer[K, V]) SendSync(ctx context.Context, m client.Message[K, V]) (client.Result, error) {
 	p := w.producer
 	waiter, ok := p.syncWaiters.Get().(*syncWaiter)
@@ -123,11 +125,15 @@ func (w *Writer[K, V]) SendSync(ctx context.Context, m client.Message[K, V]) (cl
 		waiter = newSyncWaiter()
 	}
 	e := entry{slot: slot{ctx: ctx, done: waiter.deliver}, urgent: true}
+	var transaction uint64
+	if p.coordinator != nil {
+		transaction = p.coordinator.state.current().number
+	}
 	err := ErrInCallback
 	if !p.callbacks.marked(ctx) {
-		err = w.send(&m, &e)
-	} else if p.coordinator != nil {
-		p.coordinator.state.fail(err)
+		if err = w.send(&m, &e); err != nil {
+			return e.failure(err), err
+		}
 	}
 	if err == nil {
 		select {
@@ -137,6 +143,9 @@ func (w *Writer[K, V]) SendSync(ctx context.Context, m client.Message[K, V]) (cl
 		case <-ctx.Done():
 			err = &DeliveryError{Topic: e.topic, Partition: e.partition, MaybeStored: true, Err: context.Cause(ctx)}
 		}
+	}
+	if p.coordinator != nil {
+		p.coordinator.state.failIf(transaction, err)
 	}
 	return e.failure(err), err
 }
@@ -166,6 +175,9 @@ func (w *Writer[K, V]) send(m *client.Message[K, V], e *entry) error {
 // not commit without it.
 func (w *Writer[K, V]) sendInTransaction(t *txnState, m *client.Message[K, V], e *entry) error {
 	if err := t.join(); err != nil {
+		if w.producer.callbacks.marked(e.ctx) {
+			err = cmp.Or(t.failIfSealed(errLateCallback), err)
+		}
 		return e.explain(err)
 	}
 	refusal := errPanicked
