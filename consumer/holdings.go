@@ -154,7 +154,7 @@ func (h *holdings) unload(partitions []client.TopicPartition) {
 		if held == nil {
 			continue
 		}
-		if p.Finished != p.Delivered || p.Delivered.Offset != held.committed && p.Delivered.Offset != p.Start {
+		if p.Finished != p.Delivered || p.Delivered.Offset != held.committed && p.Delivered.Offset != p.Sought.Start {
 			h.forfeits.Add(1)
 		}
 		h.held[tp] = nil

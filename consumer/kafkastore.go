@@ -27,6 +27,13 @@ func newKafkaStore(s *session) *kafkaStore {
 	return &kafkaStore{session: s, turn: make(chan struct{}, 1), line: s.cluster.LineTo(s.cfg.Group)}
 }
 
+// hangUp waits for the turn, which a transaction takes on the application's goroutine.
+func (k *kafkaStore) hangUp() {
+	k.turn <- struct{}{}
+	k.line.HangUp()
+	<-k.turn
+}
+
 // attempt lends the line to one request.
 func (k *kafkaStore) attempt(ctx context.Context, ask func(offsets.Identity) error) error {
 	select {

@@ -187,7 +187,7 @@ func (s *session) close(ctx context.Context) (err error) {
 	s.membership.Wait()
 	s.member.Leave(leaving)
 	s.goroutines.Wait()
-	s.kafka.line.HangUp()
+	s.kafka.hangUp()
 	return err
 }
 

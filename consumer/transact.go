@@ -35,8 +35,9 @@ var errIdle = errors.New("no records came")
 //
 // When a rebalance or a broker's trouble aborts a transaction, the batch is read
 // again, so fn must have no effect outside p that cannot be repeated. An error or a
-// panic from fn aborts and rewinds too, and ends Transact, as does a [ReadError].
-// Under StopAtEnd it returns nil at the end.
+// panic from fn aborts and rewinds too, and ends Transact. So does an error that Poll
+// would return; a [ReadError] can then be passed to Skip. Under StopAtEnd it returns
+// nil at the end. Until it returns, any other poll gets [ErrPolling].
 //
 // It can be called again, unless the error matches [producer.ErrMustClose] or
 // [producer.ErrUnknownOutcome]. After those, close both and start anew.
@@ -44,17 +45,24 @@ func (c *Consumer[K, V]) Transact(ctx context.Context, p *producer.Producer, fn 
 	if err := c.checkTransactional(p); err != nil {
 		return err
 	}
+	// Held throughout, since a commit covers all that has been handed out, to anyone.
+	if err := c.beginPolling(ctx); err != nil {
+		return err
+	}
+	defer c.polling.Store(false)
 	for aborts := 0; ; {
 		// Begin comes before the poll, which would wait for a predecessor's open offsets.
 		if err := beginPatiently(ctx, p); err != nil {
 			return err
 		}
-		ended, err := c.transactOnce(ctx, p, fn)
+		stop, err := c.transactOnce(ctx, p, fn)
 		switch {
-		case err == nil && ended:
+		case err == nil && stop == nil:
+			aborts = 0
+		case err == nil && stop == io.EOF: //nolint:errorlint // a wrapped EOF is a broken connection
 			return nil
 		case err == nil:
-			aborts = 0
+			return stop
 		case ctx.Err() != nil || !worthAnotherTry(err):
 			return err
 		case aborts+1 == maxAbortsInARow:
@@ -98,19 +106,20 @@ type ownError struct{ error }
 
 func (e ownError) Unwrap() error { return e.error }
 
-// transactOnce ends the transaction that is open, and reports the end of the input.
-func (c *Consumer[K, V]) transactOnce(ctx context.Context, p *producer.Producer, fn func(context.Context, Batch[K, V]) error) (ended bool, err error) {
+// transactOnce ends the transaction that is open, and returns any reason to stop there.
+func (c *Consumer[K, V]) transactOnce(ctx context.Context, p *producer.Producer, fn func(context.Context, Batch[K, V]) error) (stop, err error) {
 	batch, err := c.pollOrIdle(ctx)
 	defer batch.Done()
-	if ended = err == io.EOF; ended { //nolint:errorlint // a wrapped EOF is a broken connection
-		err = nil
+	// An abort would go back over markers and dropped records, away from what is to be skipped.
+	if unread, ok := errors.AsType[*ReadError](err); ok && unread.Next >= 0 || err == io.EOF { //nolint:errorlint // as above
+		stop, err = err, nil
 	}
 	if len(batch.Records) > 0 {
 		// Without its loan, so that fn cannot let a rebalance in before the commit.
 		err = hooks.Call(func() error { return fn(ctx, Batch[K, V]{Records: batch.Records}) })
 	}
 	if err != nil {
-		return false, c.abandon(ctx, p, ownError{err})
+		return nil, c.abandon(ctx, p, ownError{err})
 	}
 	err = c.addOffsets(ctx, p, func() error {
 		for {
@@ -120,15 +129,11 @@ func (c *Consumer[K, V]) transactOnce(ctx context.Context, p *producer.Producer,
 			}
 		}
 	})
-	return ended, err
+	return stop, err
 }
 
 // pollOrIdle returns an empty batch if nothing comes for a while.
 func (c *Consumer[K, V]) pollOrIdle(ctx context.Context) (Batch[K, V], error) {
-	if err := c.beginPolling(ctx); err != nil {
-		return Batch[K, V]{}, err
-	}
-	defer c.polling.Store(false)
 	return c.chain.poll(ctx, 0, func(ctx context.Context) (Batch[K, V], error) {
 		patience, cancel := context.WithTimeoutCause(ctx, idleCommitAfter, errIdle)
 		defer cancel()
@@ -151,7 +156,7 @@ func (c *Consumer[K, V]) pollOrIdle(ctx context.Context) (Batch[K, V], error) {
 // If the error matches [producer.ErrAborted], the transaction is over and the consumer
 // is back at its last commit: drop the work, Begin and poll. Any other error is
 // [producer.Producer.Commit]'s, and the consumer then goes on from whatever the group's
-// offsets turn out to be.
+// offsets turn out to be. After [producer.ErrUnknownOutcome], either call can be repeated.
 func (c *Consumer[K, V]) CommitTransaction(ctx context.Context, p *producer.Producer) error {
 	if err := c.checkTransactional(p); err != nil {
 		return err
@@ -192,6 +197,9 @@ func (c *Consumer[K, V]) addOffsets(ctx context.Context, p *producer.Producer, c
 	var checkpoints []Checkpoint
 	var done func(error)
 	err := s.kafka.commit(ctx, func(ctx context.Context, who offsets.Identity, sent []offsets.Offset) error {
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		defer context.AfterFunc(s.ctx, func() { cancel(context.Cause(s.ctx)) })()
 		return transaction.AddOffsets(ctx, s.kafka.line, who, sent)
 	}, func() ([]Checkpoint, func([]Checkpoint)) {
 		if due, checkpoints = s.holdings.due(marks); done == nil {
@@ -214,8 +222,8 @@ func (c *Consumer[K, V]) addOffsets(ctx context.Context, p *producer.Producer, c
 		s.committer.stored(ctx, due, checkpoints)
 		return nil
 	case errors.Is(err, producer.ErrUnknownOutcome):
-		c.gathering.Store(false)
 		s.holdings.rewind() // loading waits until the transaction has ended, one way or the other
+		c.retreat()         // so that the rewind does not count as a loss
 		return err
 	default:
 		return c.abandon(ctx, p, err)
@@ -240,14 +248,22 @@ func (h *holdings) retreat() uint64 {
 	defer h.mu.Unlock()
 	places := make(map[client.TopicPartition]fetch.Place)
 	for tp, p := range h.fetcher.Progress() {
-		switch held := h.held[tp]; {
-		case held == nil:
-		case held.stretch == p.Stretch && held.committed >= p.Start:
-			places[tp] = fetch.Place{Offset: held.committed, Epoch: held.stored.LeaderEpoch}
-		default:
-			places[tp] = fetch.Place{Offset: p.Start, Epoch: cluster.NoEpoch}
+		if held := h.held[tp]; held != nil {
+			places[tp] = held.uncommittedFrom(p)
 		}
 	}
 	h.fetcher.Retreat(places)
 	return h.forfeits.Load()
+}
+
+// uncommittedFrom returns where the records begin that have been handed out in vain.
+func (h *holding) uncommittedFrom(p fetch.Progress) fetch.Place {
+	place := fetch.Place{Offset: p.Sought.Start, Epoch: cluster.NoEpoch}
+	if h.committed >= 0 && h.stretch >= p.Sought.Stretch {
+		place = fetch.Place{Offset: h.committed, Epoch: h.stored.LeaderEpoch}
+	}
+	if h.stretch < p.Stretch && p.Start < place.Offset { // the log was truncated below that
+		place = fetch.Place{Offset: p.Start, Epoch: cluster.NoEpoch}
+	}
+	return place
 }

@@ -231,7 +231,9 @@ func (c *cursor) moveTo(offset int64) {
 		epoch = c.lineage.before(offset).last()
 	}
 	c.run.next.Store(ended)
+	sought := c.stretch.sought
 	c.newStretch(offset)
+	c.stretch.sought = sought
 	c.begin(offset, epoch)
 	c.retryAt = time.Time{}
 }

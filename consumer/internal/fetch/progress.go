@@ -19,6 +19,7 @@ import (
 type stretch struct {
 	cursor *cursor
 	number uint64
+	sought *stretch // the last that began with a seek, not with a skip or a truncation
 
 	// Guarded by the fetcher's lock.
 	start      int64
@@ -37,7 +38,7 @@ type stretch struct {
 
 func (c *cursor) newStretch(start int64) {
 	s := &stretch{cursor: c, start: start}
-	s.ledger.stretch = s
+	s.ledger.stretch, s.sought = s, s
 	if s.out.Store(unknown); c.stretch != nil {
 		c.stretch.void.Store(true)
 		s.number = c.stretch.number + 1
@@ -56,6 +57,11 @@ type Progress struct {
 	TopicID cluster.TopicID
 	Stretch uint64 // grows with each seek
 	Start   int64  // where the last seek led
+	// Sought has those two without the moves that skips and truncations have made since.
+	Sought struct {
+		Stretch uint64
+		Start   int64
+	}
 
 	Delivered, Finished Place
 	Done                offsets.Done // what is finished beyond that
@@ -79,6 +85,7 @@ func (f *Fetcher) Progress() map[client.TopicPartition]Progress {
 func (c *cursor) progress(position int64) Progress {
 	s := c.stretch
 	p := Progress{TopicID: c.topicID, Stretch: s.number, Start: s.start, Delivered: Place{position, c.run.epoch.Load()}}
+	p.Sought.Stretch, p.Sought.Start = s.sought.number, s.sought.start
 	if p.Finished = p.Delivered; s.out.Load() != unknown {
 		if epoch, out := s.outEpoch.Load(), s.out.Load(); out != unknown && out < position {
 			p.Finished = Place{out, epoch}

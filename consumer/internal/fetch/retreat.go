@@ -10,6 +10,7 @@ func (f *Fetcher) Retreat(places map[client.TopicPartition]Place) {
 	for tp, place := range places {
 		if c := f.cursors[tp]; c != nil && c.run.next.Load() > place.Offset {
 			c.run.next.Store(ended)
+			c.stretch.recalledIn = c.epoch // for a Skip of a record that is now ahead
 			c.begin(place.Offset, place.Epoch)
 		}
 	}
