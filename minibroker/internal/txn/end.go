@@ -64,7 +64,7 @@ func (t *Table) EndAndBump(step *machine.Step, id string, holder Producer, commi
 	case e.isEnding():
 		return Producer{}, wire.ConcurrentTransactions
 	case e.follows(holder) && e.endedAs(commit):
-		return e.producer, nil
+		return t.answerAgain(step, id, e, spare)
 	case e.follows(holder) && e.endedAs(!commit):
 		return Producer{}, wire.InvalidTxnState
 	case e.follows(holder):
@@ -85,6 +85,21 @@ func (t *Table) EndAndBump(step *machine.Step, id string, holder Producer, commi
 	}
 	t.prepare(step, id, next, commit)
 	return next.successor(), nil
+}
+
+// answerAgain returns what the holder of a complete transaction goes on as. A timeout
+// may have spent its producer ID.
+func (t *Table) answerAgain(step *machine.Step, id string, e *entry, spare int64) (Producer, error) {
+	switch {
+	case !e.producer.isSpent():
+		return e.producer, nil
+	case spare == None:
+		return Producer{}, ErrNeedsID
+	}
+	next := *e
+	next.producer, next.previousID = Producer{spare, 0}, e.producer.ID
+	t.store(step, id, next)
+	return next.producer, nil
 }
 
 // follows reports whether the ID's producer is one bump after p.

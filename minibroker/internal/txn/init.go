@@ -32,7 +32,7 @@ func (t *Table) Init(step *machine.Step, id string, timeout time.Duration, holde
 	switch bumps := isNew || holder.Epoch == e.producer.Epoch; {
 	case !bumps && holder.Epoch != e.lastEpoch:
 		return Producer{}, wire.ProducerFenced
-	case !bumps:
+	case !bumps && !e.producer.isSpent():
 		// The holder missed the last bump, which was made for it.
 	case !e.producer.isExhausted():
 		next.producer.Epoch++

@@ -45,6 +45,9 @@ type Producer struct {
 // isExhausted reports whether the next epoch is the last, which is kept for fencing.
 func (p Producer) isExhausted() bool { return p.Epoch >= math.MaxInt16-1 }
 
+// isSpent reports that last epoch. Nobody may write in it, since they could not be fenced.
+func (p Producer) isSpent() bool { return p.Epoch == math.MaxInt16 }
+
 // A Partition is one that a transaction writes to.
 type Partition struct {
 	Topic string

@@ -207,6 +207,22 @@ func TestAProducerWhoseEpochsRunOutGetsANewID(t *testing.T) {
 	r.want(r.init(nobody), "2/0")
 }
 
+// In the last epoch, a second timeout could not fence it, and it would commit half a transaction.
+func TestAProducerThatTimesOutIsNeverGivenTheLastEpoch(t *testing.T) {
+	const last = math.MaxInt16 - 1
+	for _, goOn := range []func(*rig, Producer) string{(*rig).init, func(r *rig, p Producer) string { return r.bump(p, false) }} {
+		r := newRig(t, "2")
+		p := r.at(last)
+		r.add(p, t0)
+		r.pass(time.Minute)
+		r.mark(Producer{1, last + 1}, false, t0)
+		for range 2 {
+			r.want(goOn(r, p), "2/0")
+			r.failOver()
+		}
+	}
+}
+
 func TestOnlyUnderKIP890CanAProducerGoOnAfterATimeout(t *testing.T) {
 	for version, want := range map[string]any{"1": wire.ProducerFenced, "2": "1/1"} {
 		r := newRig(t, version)
