@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -79,11 +78,11 @@ func (o *copyOrder) run(ctx context.Context, args []string) error {
 	if err = o.check(reading, writing); err != nil {
 		return err
 	}
-	r := &route{copyOrder: o, from: terminus{client: source}, to: terminus{client: target}}
+	r := &route{copyOrder: o, from: terminus{client: source}, to: terminus{client: target}, named: reading.Group}
 	if err = r.survey(ctx, args[0], args[1]); err != nil {
 		return err
 	}
-	reading.Group = cmp.Or(reading.Group, r.defaultGroup())
+	reading.Group = r.group()
 	t, err := r.open(reading, writing)
 	if err != nil {
 		return err

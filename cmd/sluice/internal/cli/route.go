@@ -46,9 +46,10 @@ func (t *terminus) identity() string { return fmt.Sprintf("%q %q %x", t.clusterI
 type route struct {
 	*copyOrder
 	from, to terminus
+	named    string // the group that keeps the progress, unless that is the default
 
 	// By partition of the source.
-	starts []int64 // where a new copy begins
+	starts []int64 // where a new copy begins; nil for one that goes on
 	ends   []int64 // where the log ended when the command began
 }
 
@@ -57,20 +58,39 @@ func (r *route) survey(ctx context.Context, from, to string) error {
 	if err := r.from.find(ctx, from); err != nil {
 		return fmt.Errorf("the source: %w", err)
 	}
-	if err := r.measure(ctx); err != nil {
+	err := r.to.find(ctx, to)
+	missing := errors.Is(err, client.ErrUnknownTopicOrPartition)
+	if err != nil && !missing {
+		return fmt.Errorf("the target: %w", err)
+	}
+	if err = r.measure(ctx); err != nil {
 		return err
 	}
-	err := r.to.find(ctx, to)
-	if errors.Is(err, client.ErrUnknownTopicOrPartition) {
-		err = r.createTarget(ctx, to)
-	}
-	if err != nil {
-		return fmt.Errorf("the target: %w", err)
+	if missing {
+		if err = r.createTarget(ctx, to); err != nil {
+			return fmt.Errorf("the target: %w", err)
+		}
 	}
 	return r.checkTarget(ctx)
 }
 
-func (r *route) measure(ctx context.Context) (err error) {
+// measure looks for no starts if there is progress. They may be gone by now, and a
+// partition that the progress lacks is newer than the copy, so all of it is to go.
+func (r *route) measure(ctx context.Context) error {
+	saved, err := r.offsetsOf(ctx, r.group())
+	if err != nil && !errors.Is(err, client.ErrGroupIDNotFound) {
+		return err
+	}
+	if len(saved) == 0 || r.restart {
+		if err = r.findStarts(ctx); err != nil {
+			return err
+		}
+	}
+	r.ends, err = r.from.admin().Offsets(ctx, r.from.Name, client.Latest())
+	return err
+}
+
+func (r *route) findStarts(ctx context.Context) (err error) {
 	adm, at := r.from.admin(), r.start
 	if !at.given || at.isOffset() {
 		r.starts, err = adm.Offsets(ctx, r.from.Name, client.Earliest())
@@ -83,9 +103,6 @@ func (r *route) measure(ctx context.Context) (err error) {
 	}
 	if r.fromGroup != "" && err == nil {
 		err = r.startAtGroup(ctx)
-	}
-	if err == nil {
-		r.ends, err = adm.Offsets(ctx, r.from.Name, client.Latest())
 	}
 	return err
 }
@@ -179,9 +196,9 @@ func (r *route) checkRoom(partitions int) error {
 	return nil
 }
 
-// defaultGroup differs for a topic that has been created anew, and for another
-// start. In either case the old progress would skip records.
-func (r *route) defaultGroup() string {
+// group returns the one that keeps the progress. The default differs for a topic that
+// has been created anew, and for another start: the old progress would skip records.
+func (r *route) group() string {
 	hash := sha256.Sum256(fmt.Appendf(nil, "%s %s %q %q", r.from.identity(), r.to.identity(), r.start.text, r.fromGroup))
-	return fmt.Sprintf("sluice-copy-%.100s-%.100s-%x", r.from.Name, r.to.Name, hash[:6])
+	return cmp.Or(r.named, fmt.Sprintf("sluice-copy-%.100s-%.100s-%x", r.from.Name, r.to.Name, hash[:6]))
 }

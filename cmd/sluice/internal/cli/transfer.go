@@ -27,7 +27,6 @@ var errChoreDue = errors.New("a chore is due")
 // a record that the target has not acknowledged.
 type transfer struct {
 	*route
-	group    string
 	in       *inlet
 	producer *producer.Producer
 	writer   *producer.Writer[[]byte, []byte]
@@ -42,7 +41,7 @@ type transfer struct {
 
 // open returns a transfer that the caller must close.
 func (r *route) open(reading consumer.Config, writing producer.Config) (_ *transfer, err error) {
-	t := &transfer{route: r, group: reading.Group, reading: r.partitions(len(r.starts))}
+	t := &transfer{route: r, reading: r.partitions(len(r.ends))}
 	// It does not join its group, so a run after kill -9 waits for no session to expire.
 	reading.Partitions, reading.StopAtEnd = t.reading, !r.follow
 	reading.ReuseBuffers, reading.OnJump = true, r.app.noteJump
@@ -88,24 +87,15 @@ func (t *transfer) run(ctx context.Context) error {
 	return nil
 }
 
-// takePlaces moves each partition that has no saved progress to its start, and
-// saves that: a group's offsets and an age such as -24h move on.
+// takePlaces moves a new copy to its starts, and saves them: a group's offsets and
+// an age such as -24h move on.
 func (t *transfer) takePlaces(ctx context.Context) error {
-	saved, err := t.offsetsOf(ctx, t.group)
-	if err != nil && !errors.Is(err, client.ErrGroupIDNotFound) {
-		return err
+	if t.starts == nil {
+		t.app.note("going on from the progress in group %q; --restart would copy everything again", t.group())
 	}
-	if t.restart {
-		clear(saved)
-	}
-	if len(saved) > 0 {
-		t.app.note("going on from the progress in group %q; --restart would copy everything again", t.group)
-	}
-	for _, tp := range t.reading {
-		if _, ok := saved[tp.Partition]; !ok {
-			if err = t.in.consumer.Seek(ctx, client.AtOffset(t.starts[tp.Partition]), tp); err != nil {
-				return err
-			}
+	for i, tp := range t.partitions(len(t.starts)) {
+		if err := t.in.consumer.Seek(ctx, client.AtOffset(t.starts[i]), tp); err != nil {
+			return err
 		}
 	}
 	t.planLook()
@@ -213,7 +203,7 @@ func (t *transfer) save(ctx context.Context) error {
 		}
 	}
 	if err := t.in.consumer.CommitOffsets(ctx, next); err != nil {
-		return fmt.Errorf("save the progress in group %q: %w", t.group, err)
+		return fmt.Errorf("save the progress in group %q: %w", t.group(), err)
 	}
 	t.left, t.saveAt = left, time.Time{}
 	return nil
