@@ -42,11 +42,15 @@ func (c *Conn) loginAgain(ctx context.Context, ask asker) error {
 
 func (c *Conn) login(ctx context.Context, ask asker) error {
 	mechanism, began := c.cluster.SASL, time.Now()
+	renewing := !c.loginBy.IsZero()
 	c.loginBy = time.Time{}
 	offered, err := offerMechanism(ctx, ask, mechanism.Name())
 	switch {
 	case errors.Is(err, wire.UnsupportedSASLMechanism):
 		return fmt.Errorf("%w: the broker offers %s, not %s (sasl.mechanism)", ErrAuthentication, offered, mechanism.Name())
+	case errors.Is(err, wire.IllegalSASLState) && renewing:
+		// Kafka renews a session at most once a second. A new connection can still log in.
+		return fmt.Errorf("%w: the broker would not renew the session so soon (its connections.max.reauth.ms)", ErrConnection)
 	case errors.Is(err, wire.IllegalSASLState), errors.Is(err, ErrUnsupported):
 		return fmt.Errorf("%w: the client is set up for SASL, and this port does not use it (security.protocol)", ErrAuthentication)
 	case err != nil:
