@@ -16,6 +16,7 @@ import (
 func (a *app) brokerCommand() *cobra.Command {
 	cfg := minibroker.Config{Nodes: 1}
 	var settings pairs
+	var security *securityFiles
 	chaos := minibroker.Chaos{Rounds: math.MaxInt, OnFault: func(fault string) { a.notes.Print("chaos: ", fault) }}
 	var cmd *cobra.Command
 	cmd = a.command("broker", "Run the minibroker until a signal stops it", func(ctx context.Context, _ []string) error {
@@ -23,6 +24,9 @@ func (a *app) brokerCommand() *cobra.Command {
 			return usagef("--racks names %d racks, and --nodes is %d", len(cfg.Racks), cfg.Nodes)
 		}
 		cfg.Settings, cfg.Logger = settings.toMap(), a.logger
+		if err := security.load(&cfg); err != nil {
+			return err
+		}
 		switch chaotic := cmd.Flags().Changed("chaos"); {
 		case !chaotic && cmd.Flags().Changed("chaos-pace"):
 			return usagef("--chaos-pace needs --chaos")
@@ -36,6 +40,7 @@ func (a *app) brokerCommand() *cobra.Command {
 	})
 	cmd.Long = cmd.Short + ".\n\nOnce it is serving, it prints \"ready HOST:PORT[,HOST:PORT...]\"."
 	cmd.Example = "  sluice broker --dir data --set num.partitions=3\n  sluice broker --nodes 3 --racks a,b,c\n" +
+		"  sluice broker --tls-cert broker.pem --tls-key broker.key --users users.txt\n" +
 		"  sluice broker --nodes 3 --chaos 7 --set default.replication.factor=3 --set min.insync.replicas=2"
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.Addr, "listen", "127.0.0.1:9092", "the `HOST:PORT` to listen on; further nodes take the next ports, and port 0 picks free ones")
@@ -46,11 +51,12 @@ func (a *app) brokerCommand() *cobra.Command {
 	flags.Var(&settings, "set", "a broker setting under Kafka's name; repeatable")
 	flags.Uint64Var(&chaos.Seed, "chaos", 0, "inflict the faults of `SEED` without end, and log each; needs --nodes 3 or more")
 	flags.DurationVar(&chaos.Pace, "chaos-pace", time.Second, "about how long each fault lasts")
+	security = securityFlags(cmd, &cfg)
 	return cmd
 }
 
 func (a *app) serve(ctx context.Context, cfg minibroker.Config, meanwhile func(*minibroker.Broker) error) error {
-	broker, err := minibroker.Start(ctx, cfg)
+	broker, err := startBroker(ctx, cfg)
 	if err != nil {
 		return err
 	}
