@@ -92,7 +92,9 @@ var noisyRequests = []string{
 func (c Chaos) schedule(nodes int32) iter.Seq[mishap] {
 	return func(yield func(mishap) bool) {
 		luck := rand.New(rand.NewPCG(c.Seed, 0))
-		tenths := func(choices ...int) time.Duration { return c.Pace / 10 * time.Duration(choices[luck.IntN(len(choices))]) }
+		tenths := func(choices ...int) time.Duration {
+			return c.Pace / 10 * time.Duration(choices[luck.IntN(len(choices))])
+		}
 		for range c.Rounds {
 			for _, kind := range luck.Perm(len(blows)) {
 				m := mishap{blow: blows[kind], node: 1 + luck.Int32N(nodes), pace: c.Pace, calm: tenths(3, 5, 10), lasts: tenths(4, 5, 10, 10, 15, 30)}

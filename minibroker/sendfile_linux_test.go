@@ -1,6 +1,7 @@
 package minibroker
 
 import (
+	"crypto/tls"
 	"fmt"
 	"net"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/sluice/sluice/internal/testca"
 	. "github.com/sluice/sluice/minibroker/internal/testkit"
 	"github.com/sluice/sluice/minibroker/internal/vfs"
 )
@@ -38,33 +40,23 @@ func (f meteredFile) ReadAt(p []byte, off int64) (int, error) {
 	return f.File.ReadAt(p, off)
 }
 
-// wrappingListener hides that its connections are TCP, as TLS would.
-type wrappingListener struct{ net.Listener }
-
-func (l wrappingListener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	return struct{ net.Conn }{conn}, err
-}
-
-func TestPlaintextFetchesFromDiskUseSendfile(t *testing.T) {
+func TestOnlyPlaintextFetchesFromDiskUseSendfile(t *testing.T) {
 	var values []string
 	for i := range 12 { // more than a socket buffers
 		values = append(values, strings.Repeat(fmt.Sprintf("%5d", i), 200_000))
 	}
-	for _, wrapped := range []bool{false, true} {
+	ca := testca.NewAuthority("ca")
+	for _, secure := range []*tls.Config{nil, {Certificates: []tls.Certificate{ca.Issue("broker").Certificate}}} {
 		disk, err := vfs.OpenOS(t.TempDir())
 		Must(t, err)
 		metered := &meteredFS{FS: disk}
-		broker, err := start(t.Context(), Config{Listen: func(network, addr string) (net.Listener, error) {
-			listener, err := net.Listen(network, addr)
-			if wrapped {
-				listener = wrappingListener{listener}
-			}
-			return listener, err
-		}}, metered)
+		broker, err := start(t.Context(), Config{TLS: secure}, metered)
 		Must(t, err)
 		conn, err := net.Dial("tcp", broker.Addrs()[0])
 		Must(t, err)
+		if secure != nil {
+			conn = tls.Client(conn, &tls.Config{RootCAs: ca.Pool(), ServerName: "localhost"})
+		}
 		c := NewClient(t, conn)
 		c.Create("t", 2)
 		c.Produce("t", 1, "small")
@@ -76,7 +68,7 @@ func TestPlaintextFetchesFromDiskUseSendfile(t *testing.T) {
 		got := Fetched(c.Do(FetchRequest("t", 1, 0)))
 		Equal(t, "large values match", slices.Equal(Values(t, got[0].RecordBatches), values[1:]), true)
 		Equal(t, "small values", Values(t, got[1].RecordBatches), []string{"small"})
-		Equal(t, "the records passed through the broker's memory", metered.read.Load() > 64<<10, wrapped)
+		Equal(t, "the records passed through the broker's memory", metered.read.Load() > 64<<10, secure != nil)
 		Must(t, broker.Close())
 		Must(t, disk.Close())
 	}

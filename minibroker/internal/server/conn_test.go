@@ -30,9 +30,14 @@ type fixture struct {
 // withBroker runs test under a fake clock. Each broker setting is name=value.
 func withBroker(t *testing.T, test func(*testing.T, *fixture), settings ...string) {
 	t.Helper()
+	withConfig(t, minibroker.Config{}, test, settings...)
+}
+
+func withConfig(t *testing.T, cfg minibroker.Config, test func(*testing.T, *fixture), settings ...string) {
+	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{t: t, network: new(memnet.Network), journal: new(Journal)}
-		cfg := minibroker.Config{Listen: f.network.Listen, Logger: f.journal.Logger(), Settings: map[string]string{}}
+		cfg.Listen, cfg.Logger, cfg.Settings = f.network.Listen, f.journal.Logger(), map[string]string{}
 		for _, setting := range settings {
 			name, value, _ := strings.Cut(setting, "=")
 			cfg.Settings[name] = value
