@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/want"
 	"github.com/sluice/sluice/lab/internal/kafka"
 	"github.com/sluice/sluice/lab/internal/kafka/kafkatest"
+	"github.com/sluice/sluice/lab/internal/venv"
 	"github.com/sluice/sluice/minibroker"
 	"github.com/sluice/sluice/minibroker/brokertest"
 	"github.com/sluice/sluice/plugins"
@@ -32,9 +33,9 @@ func masking(dir, secret string) plugins.Config {
 
 func TestTheExamplePassesRuffAndMypy(t *testing.T) {
 	dir := install(t)
-	run(t, dir, ".venv/bin/ruff", "check")
-	run(t, dir, ".venv/bin/ruff", "format", "--diff")
-	run(t, dir, ".venv/bin/mypy", "--strict", "plugin.py", "records.py")
+	venv.Run(t, dir, ".venv/bin/ruff", "check")
+	venv.Run(t, dir, ".venv/bin/ruff", "format", "--diff")
+	venv.Run(t, dir, ".venv/bin/mypy", "--strict", "plugin.py", "records.py")
 }
 
 // The secret is in most of the suite's values, so that they come back changed.

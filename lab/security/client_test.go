@@ -96,7 +96,12 @@ func TestMutualTLSAndSASLWithoutTLSWorkOnKafka(t *testing.T) {
 
 func TestAWrongSetupEndsEveryCallWithItsCause(t *testing.T) {
 	k := secured(t)
-	plain, mutual, login := k.Addrs()[0], k.Listener("SSL"), k.Listener("SASL_SSL")
+	testWrongSetups(t, k.Addrs()[0], k.Listener, "invalid_client", "invalid_token")
+}
+
+// testWrongSetups takes the causes for bad OAuth credentials, since not every broker offers that.
+func testWrongSetups(t *testing.T, plain string, listener func(protocol string) string, unknownClient, expiredToken string) {
+	mutual, login := listener("SSL"), listener("SASL_SSL")
 	const wrong = "wr0ng-s3cret"
 	old := trusting(authority.IssueUntil(user, time.Now().Add(-time.Hour)))
 	old.MaxVersion = tls.VersionTLS12
@@ -116,11 +121,11 @@ func TestAWrongSetupEndsEveryCallWithItsCause(t *testing.T) {
 		{mutual, client.Config{TLS: old}, client.ErrTLS, "certificate expired on"},
 		{login, client.Config{TLS: trusting()}, client.ErrAuthentication, "needs a SASL login"},
 		{plain, client.Config{SASL: sasl.ScramSHA256(user, password)}, client.ErrAuthentication, "does not use it"},
-		{k.Listener("SASL_PLAINTEXT"), client.Config{SASL: sasl.Plain(user, wrong)}, client.ErrAuthentication, "SCRAM-SHA-256"},
-		{k.Listener("SASL_PLAINTEXT"), client.Config{SASL: sasl.OAuthBearer(sasl.Endpoint{URL: issuer.URL + "/token"}.ClientCredentials(user, wrong), nil)}, client.ErrAuthentication, "invalid_client"},
+		{listener("SASL_PLAINTEXT"), client.Config{SASL: sasl.Plain(user, wrong)}, client.ErrAuthentication, "SCRAM-SHA-256"},
+		{listener("SASL_PLAINTEXT"), client.Config{SASL: sasl.OAuthBearer(sasl.Endpoint{URL: issuer.URL + "/token"}.ClientCredentials(user, wrong), nil)}, client.ErrAuthentication, unknownClient},
 		{login, client.Config{TLS: trusting(), SASL: sasl.Plain(user, wrong)}, client.ErrAuthentication, "password"},
 		{login, client.Config{TLS: trusting(), SASL: sasl.ScramSHA512(user, wrong)}, client.ErrAuthentication, "credentials"},
-		{login, client.Config{TLS: trusting(), SASL: bearer(time.Now().Add(-time.Hour))}, client.ErrAuthentication, "invalid_token"},
+		{login, client.Config{TLS: trusting(), SASL: bearer(time.Now().Add(-time.Hour))}, client.ErrAuthentication, expiredToken},
 	} {
 		t.Run(c.cause, func(t *testing.T) {
 			t.Parallel()
