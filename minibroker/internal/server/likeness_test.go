@@ -254,3 +254,13 @@ func TestAbortedTransactionsAreListedAsFarAheadAsKafkaLooks(t *testing.T) {
 		Equal(t, "listed", len(Fetched(f.Do(req))[0].AbortedTransactions), 1)
 	})
 }
+
+func TestAListIsDescribedWithoutRepeats(t *testing.T) {
+	withBroker(t, func(t *testing.T, f *fixture) {
+		f.Create("t", 1, "cleanup.policy=delete,compact,delete")
+		resp := f.Do(&kmsg.DescribeConfigsRequest{Version: 4, Resources: []kmsg.DescribeConfigsRequestResource{{
+			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "t", ConfigNames: []string{"cleanup.policy"},
+		}}})
+		Equal(t, "policy", *resp.(*kmsg.DescribeConfigsResponse).Resources[0].Configs[0].Value, "delete,compact")
+	})
+}

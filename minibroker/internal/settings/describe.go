@@ -3,6 +3,7 @@ package settings
 import (
 	"cmp"
 	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -57,6 +58,9 @@ func (b *Broker) describe(catalog []definition, own map[string]string, ownSource
 			e.Origins = append(e.Origins, origin)
 		}
 		if value, ok := own[def.name]; ok {
+			if def.values.kind == kmsg.ConfigTypeList {
+				value = withoutRepeats(value)
+			}
 			offer(Origin{def.name, value, ownSource}, value)
 		}
 		if def.clusterWide {
@@ -84,6 +88,18 @@ func (b *Broker) describe(catalog []definition, own map[string]string, ownSource
 		entries = append(entries, e)
 	}
 	return entries
+}
+
+// withoutRepeats gives a list as Kafka describes it, though it stores every item.
+func withoutRepeats(list string) string {
+	var firsts []string
+	seen := map[string]bool{}
+	for _, item := range splitList(list) {
+		if !seen[item] {
+			seen[item], firsts = true, append(firsts, item)
+		}
+	}
+	return strings.Join(firsts, ",")
 }
 
 func (s *synonym) inMillis(value string) string {

@@ -186,7 +186,11 @@ func (b *Broker) EditList(own map[string]string, name, items string, add bool) (
 	if def := find(topicCatalog, name); def == nil || def.values.kind != kmsg.ConfigTypeList {
 		return "", fmt.Errorf("setting %.100q is not a list", name)
 	}
-	list := splitList(valuesOf(b.DescribeTopic(own))[name])
+	present, isOwn := own[name]
+	if !isOwn {
+		present = valuesOf(b.DescribeTopic(own))[name]
+	}
+	list := splitList(present)
 	for _, item := range strings.Split(items, ",") {
 		switch i := slices.Index(list, item); {
 		case add && i < 0:
