@@ -87,13 +87,17 @@ func (s *stress) run() {
 	}
 	events = slices.Repeat(events, 2)
 	s.random.Shuffle(len(events), func(i, j int) { events[i], events[j] = events[j], events[i] })
+	hits := 0
 	for _, event := range events {
 		s.wait(8 * time.Second)
 		if event(); len(s.members) == 0 {
 			s.join()
 		}
-		s.uncommitted()
+		if s.uncommitted() > 0 {
+			hits++
+		}
 	}
+	want.That(s, hits >= 3, "only %d events found work under way", hits)
 	for waited := 0; s.uncommitted() > 0; waited++ {
 		want.That(s, waited < 60, "the group is stuck: %+v", s.members[0].Status())
 		settle()
