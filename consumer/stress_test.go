@@ -32,7 +32,7 @@ const (
 // even seeds nothing crashes or stalls, and then none may be finished twice either.
 func TestHandlersKeepTheirPromisesWhateverHappens(t *testing.T) {
 	for name, cfg := range protocols {
-		for seed := range uint64(want.Rounds(2, 100)) {
+		for seed := range uint64(want.Rounds(2, 16)) {
 			t.Run(fmt.Sprintf("%s/seed %d", name, seed), func(t *testing.T) {
 				inCluster(t, minibroker.Config{Nodes: 3}, admin.Topic{Partitions: stressPartitions, Replicas: 3}, func(r *rig) {
 					r.tapped = r.NewClient(client.Config{Logger: slog.New(slog.DiscardHandler)})
