@@ -77,7 +77,7 @@ type conn struct {
 
 func newConn(s *Server, transport net.Conn) *conn {
 	socket := transport
-	if s.TLS != nil {
+	if s.TLS != nil && !isInsider(transport) {
 		socket = tls.Server(transport, s.TLS)
 	}
 	return &conn{

@@ -62,8 +62,9 @@ type Server struct {
 
 	storageErrorLoggedAt atomic.Int64 // Unix seconds
 
-	stop       context.CancelFunc
-	goroutines sync.WaitGroup
+	serveInsider func(insider)
+	stop         context.CancelFunc
+	goroutines   sync.WaitGroup
 }
 
 // Start serves connections from cfg.Listener until Close.
@@ -71,6 +72,7 @@ func Start(cfg Config) *Server {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Server{Config: cfg, sessions: newSessionCache(cfg.Settings.FetchSessions), stop: stop}
 	s.memory.limit, s.hosts.counts = cfg.Settings.MaxQueuedBytes, map[string]int{}
+	s.serveInsider = func(socket insider) { s.goroutines.Go(func() { newConn(s, socket).serve(ctx) }) }
 	s.PoseAs(cfg.Release)
 	s.startCoordinators()
 	s.Peers.servers.Store(s.Node.ID(), s)
