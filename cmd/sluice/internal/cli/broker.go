@@ -17,6 +17,7 @@ func (a *app) brokerCommand() *cobra.Command {
 	cfg := minibroker.Config{Nodes: 1}
 	var settings pairs
 	var security *securityFiles
+	var web *brokerConsole
 	chaos := minibroker.Chaos{Rounds: math.MaxInt, OnFault: func(fault string) { a.notes.Print("chaos: ", fault) }}
 	var cmd *cobra.Command
 	cmd = a.command("broker", "Run the minibroker until a signal stops it", func(ctx context.Context, _ []string) error {
@@ -31,15 +32,15 @@ func (a *app) brokerCommand() *cobra.Command {
 		case !chaotic && cmd.Flags().Changed("chaos-pace"):
 			return usagef("--chaos-pace needs --chaos")
 		case !chaotic:
-			return a.serve(ctx, cfg, func(*minibroker.Broker) error { <-ctx.Done(); return nil })
+			return a.serve(ctx, cfg, web, func(*minibroker.Broker) error { <-ctx.Done(); return nil })
 		}
 		if err := chaos.Check(cfg.Nodes); err != nil {
 			return usagef("--chaos: %v; see --nodes and --chaos-pace", err)
 		}
-		return a.serve(ctx, cfg, func(b *minibroker.Broker) error { return a.runChaos(ctx, b, chaos) })
+		return a.serve(ctx, cfg, web, func(b *minibroker.Broker) error { return a.runChaos(ctx, b, chaos) })
 	})
 	cmd.Long = cmd.Short + ".\n\nOnce it is serving, it prints \"ready HOST:PORT[,HOST:PORT...]\"."
-	cmd.Example = "  sluice broker --dir data --set num.partitions=3\n  sluice broker --nodes 3 --racks a,b,c\n" +
+	cmd.Example = "  sluice broker --dir data --set num.partitions=3\n  sluice broker --nodes 3 --racks a,b,c --console 127.0.0.1:8080\n" +
 		"  sluice broker --tls-cert broker.pem --tls-key broker.key --users users.txt\n" +
 		"  sluice broker --nodes 3 --chaos 7 --set default.replication.factor=3 --set min.insync.replicas=2"
 	flags := cmd.Flags()
@@ -52,10 +53,15 @@ func (a *app) brokerCommand() *cobra.Command {
 	flags.Uint64Var(&chaos.Seed, "chaos", 0, "inflict the faults of `SEED` without end, and log each; needs --nodes 3 or more")
 	flags.DurationVar(&chaos.Pace, "chaos-pace", time.Second, "about how long each fault lasts")
 	security = securityFlags(cmd, &cfg)
+	web = a.consoleFlag(cmd)
 	return cmd
 }
 
-func (a *app) serve(ctx context.Context, cfg minibroker.Config, meanwhile func(*minibroker.Broker) error) error {
+func (a *app) serve(ctx context.Context, cfg minibroker.Config, web *brokerConsole, meanwhile func(*minibroker.Broker) error) error {
+	if err := web.listen(); err != nil {
+		return err
+	}
+	defer web.close()
 	broker, err := startBroker(ctx, cfg)
 	if err != nil {
 		return err
@@ -64,7 +70,7 @@ func (a *app) serve(ctx context.Context, cfg minibroker.Config, meanwhile func(*
 	if _, err := fmt.Fprintln(a.stdout, "ready", strings.Join(broker.Addrs(), ",")); err != nil && !errors.Is(err, errOutputClosed) {
 		return errors.Join(err, broker.Close())
 	}
-	return errors.Join(meanwhile(broker), broker.Close())
+	return errors.Join(web.beside(ctx, broker, meanwhile), broker.Close())
 }
 
 func (a *app) runChaos(ctx context.Context, broker *minibroker.Broker, chaos minibroker.Chaos) error {

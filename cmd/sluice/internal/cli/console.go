@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/cmd/sluice/internal/console"
+	"github.com/sluice/sluice/minibroker"
+)
+
+const consoleClientID = "sluice-console"
+
+func (a *app) consoleCommand() *cobra.Command {
+	var conn *connection
+	var addr string
+	cmd := a.command("console", "Serve a read-only web console for a cluster, until a signal stops it", func(ctx context.Context, _ []string) error {
+		l, err := console.Listen(addr, net.Listen)
+		if err != nil {
+			return err
+		}
+		defer l.Close() //nolint:errcheck // serving closes it first
+		cl, err := conn.open(ctx)
+		if err != nil {
+			return unlessStopped(ctx, err)
+		}
+		cl.Close() // it has shown that the settings work
+		if _, err := fmt.Fprintf(a.stdout, "ready http://%s/\n", l.Addr()); err != nil && !errors.Is(err, errOutputClosed) {
+			return err
+		}
+		return console.Serve(ctx, l, conn.config)
+	})
+	cmd.Long = cmd.Short + ".\n\nOnce it is serving, it prints \"ready URL\". It has no login, so it listens only on loopback."
+	cmd.Example = "  sluice console\n  sluice console -b kafka:9092 --listen 127.0.0.1:9000"
+	conn = a.connectionFlags(cmd)
+	conn.config.ID = consoleClientID
+	cmd.Flags().StringVar(&addr, "listen", "127.0.0.1:8080", "the loopback `HOST:PORT` to listen on; port 0 picks a free one")
+	return cmd
+}
+
+// A brokerConsole is the console that runs inside "sluice broker", if it was asked for.
+type brokerConsole struct {
+	app      *app
+	cmd      *cobra.Command
+	addr     string
+	listener net.Listener
+}
+
+func (a *app) consoleFlag(cmd *cobra.Command) *brokerConsole {
+	c := &brokerConsole{app: a, cmd: cmd}
+	cmd.Flags().StringVar(&c.addr, "console", "", "also serve the read-only web console, which has no login, on this loopback `HOST:PORT`")
+	return c
+}
+
+// listen comes before the broker starts, so that a bad address leaves its directory alone.
+func (c *brokerConsole) listen() (err error) {
+	if c.cmd.Flags().Changed("console") {
+		c.listener, err = console.Listen(c.addr, net.Listen)
+	}
+	return err
+}
+
+func (c *brokerConsole) close() {
+	if c.listener != nil {
+		_ = c.listener.Close() // serving closes it first
+	}
+}
+
+// beside serves the console for as long as work runs.
+func (c *brokerConsole) beside(ctx context.Context, broker *minibroker.Broker, work func(*minibroker.Broker) error) error {
+	if c.listener == nil {
+		return work(broker)
+	}
+	c.app.note("the console is at http://%s/", c.listener.Addr())
+	ctx, stop := context.WithCancel(ctx)
+	served := make(chan error, 1)
+	go func() {
+		served <- console.Serve(ctx, c.listener, client.Config{Brokers: broker.Addrs(), Dial: broker.Dial, ID: consoleClientID, Logger: c.app.logger})
+	}()
+	err := work(broker)
+	stop()
+	return errors.Join(err, <-served)
+}

@@ -1,0 +1,153 @@
+// Package console is a read-only web console for a Kafka cluster. It uses only
+// Sluice's public API.
+//
+//	request → guard → a free slot → page function → admin, or a scan → template
+//
+// Every page is made on the server, from the request's URL alone: the console keeps
+// nothing between requests. Names travel in the query, where any bytes are safe, and
+// reach a page only through html/template. The script in static fetches pages again
+// to keep them live.
+//
+// To follow a page, read console.go, then topics.go. To follow a record, read
+// records.go, scan.go and content.go.
+package console
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/client/admin"
+)
+
+const (
+	// pageTimeout bounds a page, and detailTimeout a part that it can do without.
+	pageTimeout   = 15 * time.Second
+	detailTimeout = 3 * time.Second
+
+	// A request waits up to slotWait to be one of maxPages, or of maxScans if it reads records.
+	maxPages = 8
+	maxScans = 4
+	slotWait = 2 * time.Second
+)
+
+// A Console is an http.Handler.
+type Console struct {
+	client *client.Client
+	admin  *admin.Admin
+	logger *slog.Logger
+	routes *http.ServeMux
+	views  views
+}
+
+// A pageFunc gathers what a template shows.
+type pageFunc func(ctx context.Context, query url.Values) (*page, error)
+
+// New returns a console with a client of its own. The caller must close it.
+func New(cfg client.Config) (*Console, error) {
+	cfg.DisableAutoCreate = true
+	views, err := parseViews()
+	if err != nil {
+		return nil, err
+	}
+	cl, err := client.New(cfg)
+	if err != nil {
+		return nil, err
+	}
+	c := &Console{client: cl, admin: admin.New(cl), logger: cmp.Or(cfg.Logger, slog.Default()), routes: http.NewServeMux(), views: views}
+	pages, scans := make(chan struct{}, maxPages), make(chan struct{}, maxScans)
+	c.route("/{$}", pages, c.clusterPage)
+	c.route("/broker", pages, c.brokerPage)
+	c.route("/topics", pages, c.topicsPage)
+	c.route("/topic", pages, c.topicPage)
+	c.route("/topic/config", pages, c.topicConfigPage)
+	c.route("/topic/records", scans, c.recordsPage)
+	c.route("/topic/record", scans, c.recordPage)
+	c.route("/groups", pages, c.groupsPage)
+	c.route("/group", pages, c.groupPage)
+	for _, name := range []string{"static/console.css", "static/console.js", "static/icon.svg"} {
+		c.routes.HandleFunc("/"+name, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, name) })
+	}
+	c.routes.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		c.fail(w, r, &problem{Status: http.StatusNotFound, Title: "No such page", Advice: "The console has nothing at this address."})
+	})
+	return c, nil
+}
+
+// Close drops the console's connections to the cluster.
+func (c *Console) Close() { c.client.Close() }
+
+// ServeHTTP implements http.Handler.
+func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if admit(w, r) {
+		c.routes.ServeHTTP(w, r)
+	}
+}
+
+// Serve runs a console on l until ctx ends, and closes l.
+func Serve(ctx context.Context, l net.Listener, cfg client.Config) error {
+	c, err := New(cfg)
+	if err != nil {
+		return errors.Join(err, l.Close())
+	}
+	defer c.Close()
+	server := &http.Server{
+		Handler: c, BaseContext: func(net.Listener) context.Context { return ctx },
+		ReadTimeout: pageTimeout, WriteTimeout: 2 * pageTimeout, IdleTimeout: time.Minute,
+		ErrorLog: slog.NewLogLogger(c.logger.Handler(), slog.LevelWarn),
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- server.Serve(l) }()
+	select {
+	case err := <-ended:
+		return errors.Join(err, server.Close())
+	case <-ctx.Done():
+	}
+	// Requests end with ctx, but a browser's spare connections would hold Shutdown up.
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = server.Shutdown(grace)
+	err = server.Close()
+	<-ended
+	return err
+}
+
+func (c *Console) route(pattern string, slots chan struct{}, gather pageFunc) {
+	c.routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		p, err := c.gather(r, slots, gather)
+		if err != nil {
+			c.fail(w, r, explain(err))
+			return
+		}
+		c.render(w, r, p)
+	})
+}
+
+func (c *Console) gather(r *http.Request, slots chan struct{}, gather pageFunc) (*page, error) {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return nil, badRequest("The address is malformed: %v.", err)
+	}
+	select {
+	case slots <- struct{}{}:
+		defer func() { <-slots }()
+	case <-time.After(slotWait):
+		return nil, &problem{Status: http.StatusServiceUnavailable, Title: "The console is busy", Advice: "It limits how much it asks of the cluster at once.", Retry: true}
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), pageTimeout)
+	defer cancel()
+	// The SDK would wait for a cluster to come back, but a person wants to be told.
+	if err := c.client.Ping(ctx); err != nil {
+		return nil, &problem{
+			Status: http.StatusBadGateway, Title: "The cluster cannot be reached", Cause: err, Retry: true,
+			Advice: "Check that a broker is running. “sluice doctor” says which step of connecting fails.",
+		}
+	}
+	return gather(ctx, query)
+}

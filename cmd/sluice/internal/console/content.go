@@ -1,0 +1,130 @@
+package console
+
+import (
+	"bytes"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const (
+	previewBytes    = 200
+	previewHexBytes = 24
+)
+
+// A content is a key, a value or a header, ready to be shown.
+type content struct {
+	Kind    string // null, empty, JSON, text or binary
+	Preview string // one line
+	Spans   []span
+	// Shown is how many of its Size bytes are in Spans.
+	Size, Shown int
+}
+
+// A span is some text, and the class that colors it.
+type span struct{ Class, Text string }
+
+// contentOf shows up to limit bytes.
+func contentOf(b []byte, limit int) content {
+	c := content{Size: len(b)}
+	switch {
+	case b == nil:
+		c.Kind = "null"
+	case len(b) == 0:
+		c.Kind = "empty"
+	case !isText(b):
+		c.Kind, c.Shown = "binary", min(len(b), limit)
+		c.Preview = fmt.Sprintf("% x", b[:min(len(b), previewHexBytes)]) + ellipsis(len(b) > previewHexBytes)
+		c.Spans = []span{{Text: hex.Dump(b[:c.Shown])}}
+	default:
+		start := prefix(b, previewBytes)
+		c.Preview = string(start) + ellipsis(len(start) < len(b))
+		if first := bytes.TrimSpace(b); len(first) > 0 && (first[0] == '{' || first[0] == '[') && json.Valid(b) {
+			c.Kind = "JSON"
+			c.Spans, c.Shown = indentJSON(b, limit)
+		} else {
+			shown := prefix(b, limit)
+			c.Kind, c.Spans, c.Shown = "text", []span{{Text: string(shown)}}, len(shown)
+		}
+	}
+	return c
+}
+
+func isText(b []byte) bool {
+	return utf8.Valid(b) && !bytes.ContainsFunc(b, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\r' && r != '\t' })
+}
+
+// prefix cuts text between characters.
+func prefix(text []byte, limit int) []byte {
+	if len(text) <= limit {
+		return text
+	}
+	for limit > 0 && !utf8.RuneStart(text[limit]) {
+		limit--
+	}
+	return text[:limit]
+}
+
+func ellipsis(cut bool) string {
+	if cut {
+		return "…"
+	}
+	return ""
+}
+
+// indentJSON lays out the first limit bytes of valid JSON, and says how many it used.
+// Tokens are copied, so numbers, escapes, order and repeated keys stay as they are.
+// json.Indent would do that too, but cannot stop early, and deep nesting makes its
+// output grow with the square of its input.
+func indentJSON(text []byte, limit int) (spans []span, used int) {
+	const deepestIndent = 16
+	shown, depth := prefix(text, limit), 0
+	newline := func() string { return "\n" + strings.Repeat("  ", min(depth, deepestIndent)) }
+	after := func(i int) []byte { return bytes.TrimLeft(text[i:], " \t\r\n") }
+	for i := 0; i < len(shown); {
+		end, token := i+1, span{Text: string(text[i])}
+		switch text[i] {
+		case '{', '[':
+			if rest := after(end); rest[0] == '}' || rest[0] == ']' {
+				token.Text, end = token.Text+string(rest[0]), len(text)-len(rest)+1
+			} else {
+				depth++
+				token.Text += newline()
+			}
+		case '}', ']':
+			depth--
+			token.Text = newline() + token.Text
+		case ',':
+			token.Text += newline()
+		case ':':
+			token.Text += " "
+		case ' ', '\t', '\r', '\n':
+			i++
+			continue
+		case '"':
+			end = endOfString(text, i)
+			if token = (span{"string", string(shown[i:min(end, len(shown))])}); after(end)[0] == ':' {
+				token.Class = "name"
+			}
+		default:
+			end = i + bytes.IndexAny(text[i:], ",]} \t\r\n")
+			token = span{"literal", string(shown[i:min(end, len(shown))])}
+		}
+		spans, i = append(spans, token), end
+	}
+	return spans, len(shown)
+}
+
+// endOfString returns the index after the quote that closes the one at start.
+func endOfString(text []byte, start int) int {
+	i := start + 1
+	for ; text[i] != '"'; i++ {
+		if text[i] == '\\' {
+			i++
+		}
+	}
+	return i + 1
+}

@@ -1,0 +1,45 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/sluice/sluice/client"
+)
+
+// A problem is an error as a page tells it.
+type problem struct {
+	Status        int
+	Title, Advice string
+	Cause         error
+	Retry         bool // the same request may work later
+}
+
+func (p *problem) Error() string { return p.Title + ": " + p.Advice }
+
+func badRequest(format string, args ...any) *problem {
+	return &problem{Status: http.StatusBadRequest, Title: "That cannot be shown", Advice: fmt.Sprintf(format, args...)}
+}
+
+func notFound(kind, name string) *problem {
+	return &problem{Status: http.StatusNotFound, Title: "No such " + kind, Advice: fmt.Sprintf("The cluster has no %s “%s”.", kind, visible(name))}
+}
+
+func explain(err error) *problem {
+	if p, ok := errors.AsType[*problem](err); ok {
+		return p
+	}
+	switch {
+	case errors.Is(err, client.ErrTopicAuthorizationFailed), errors.Is(err, client.ErrGroupAuthorizationFailed), errors.Is(err, client.ErrClusterAuthorizationFailed):
+		return &problem{Status: http.StatusForbidden, Title: "Not allowed", Advice: "The cluster does not let the console's user see this.", Cause: err}
+	case errors.Is(err, context.DeadlineExceeded):
+		return &problem{Status: http.StatusGatewayTimeout, Title: "The cluster did not answer in time", Advice: "A broker may be down or overloaded.", Cause: err, Retry: true}
+	}
+	return &problem{Status: http.StatusBadGateway, Title: "The cluster could not answer", Advice: "This is what went wrong:", Cause: err, Retry: true}
+}
+
+func (c *Console) fail(w http.ResponseWriter, r *http.Request, p *problem) {
+	c.render(w, r, &page{view: "problem", status: p.Status, Title: p.Title, Data: p})
+}

@@ -1,0 +1,108 @@
+package console
+
+import (
+	"bytes"
+	"cmp"
+	"embed"
+	"fmt"
+	"html/template"
+	"maps"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+//go:embed static templates
+var files embed.FS
+
+// A page is what a template is given.
+type page struct {
+	view   string // the template's file
+	status int    // zero is 200
+	Title  string
+	Data   any
+
+	Section string // the part of the navigation that it is under
+	URL     *url.URL
+}
+
+type views map[string]*template.Template
+
+func parseViews() (views, error) {
+	funcs := template.FuncMap{"link": link, "amend": amend, "number": number, "count": count, "visible": visible}
+	parsed := make(views)
+	for _, name := range []string{"cluster", "broker", "topics", "topic", "config", "records", "record", "groups", "group", "problem"} {
+		view, err := template.New("layout.html").Funcs(funcs).ParseFS(files, "templates/layout.html", "templates/parts.html", "templates/"+name+".html")
+		if err != nil {
+			return nil, err
+		}
+		parsed[name] = view
+	}
+	return parsed, nil
+}
+
+func (c *Console) render(w http.ResponseWriter, r *http.Request, p *page) {
+	p.URL, p.Section = r.URL, "cluster"
+	for _, section := range []string{"topic", "group"} {
+		if strings.HasPrefix(r.URL.Path, "/"+section) {
+			p.Section = section
+		}
+	}
+	var html bytes.Buffer
+	if err := c.views[p.view].Execute(&html, p); err != nil {
+		c.logger.Error("the console could not make a page", "view", p.view, "err", err)
+		http.Error(w, "The page could not be made.", http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(cmp.Or(p.status, http.StatusOK))
+	_, _ = html.WriteTo(w) // a browser that has left needs no answer
+}
+
+// link returns a path with a query of names and values.
+func link(path string, pairs ...any) string { return relink(path, url.Values{}, pairs...) }
+
+// amend returns the address u with some parameters changed.
+func amend(u *url.URL, pairs ...any) string { return relink(u.Path, u.Query(), pairs...) }
+
+// relink leaves out a parameter whose value is empty.
+func relink(path string, query url.Values, pairs ...any) string {
+	query = maps.Clone(query)
+	for i := 0; i+1 < len(pairs); i += 2 {
+		query.Set(fmt.Sprint(pairs[i]), fmt.Sprint(pairs[i+1]))
+	}
+	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
+	return (&url.URL{Path: path, RawQuery: query.Encode()}).String()
+}
+
+// number groups an integer's digits in threes.
+func number(n any) string {
+	text := fmt.Sprint(n)
+	for i := len(text) - 3; i > 0 && text[i-1] != '-'; i -= 3 {
+		text = text[:i] + "," + text[i:]
+	}
+	return text
+}
+
+// count returns "1 topic" or "2 topics".
+func count(n any, noun string) string {
+	if text := number(n); text != "1" {
+		return text + " " + noun + "s"
+	}
+	return "1 " + noun
+}
+
+// visible spells out what a name holds that a browser would hide, or would let
+// reorder the text around it.
+func visible(name string) string {
+	if name == "" {
+		return `""`
+	}
+	if utf8.ValidString(name) && !strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+		return name
+	}
+	return strconv.QuoteToGraphic(name)
+}
