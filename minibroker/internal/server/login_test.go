@@ -228,11 +228,11 @@ func TestASessionEndsUnlessTheSameUserRenewsIt(t *testing.T) {
 			return c
 		}
 		expiring, renewing, late := loggedIn(), loggedIn(), loggedIn()
-		time.Sleep(5*time.Second - 1)
+		time.Sleep(5*time.Second - time.Nanosecond)
 		expiring.Metadata()
 		WantCode(t, plainLogin(t, renewing, "ann", password).ErrorCode, wire.None)
 		WantCode(t, handshake(renewing, 1, "PLAIN").ErrorCode, wire.IllegalSASLState) // too soon
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		expiring.Send(MetadataRequest())
 		Equal(t, "wait to be closed", takes(expiring.WantClosed), 0)
 		renewing.Metadata()
