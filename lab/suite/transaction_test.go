@@ -163,6 +163,20 @@ func TestASuccessorFencesItsPredecessorForGood(t *testing.T) {
 	})
 }
 
+func TestAZombieThatHasAbortedCannotFenceItsSuccessor(t *testing.T) {
+	underBothProtocols(t, func(r *rig) {
+		zombie, successor := r.transactor(""), r.transactor("")
+		zombie.open("aborted")
+		zombie.abort()
+		successor.open("successor")
+
+		err := zombie.Transact(r.ctx, func(ctx context.Context) error { return zombie.writer.Send(ctx, message{Value: "late"}, nil) })
+		want.Error(r, err, client.ErrProducerFenced)
+		successor.commit()
+		r.wantCommitted("successor")
+	})
+}
+
 func TestAFailedRecordFailsItsTransactionAndNotTheNext(t *testing.T) {
 	underBothProtocols(t, func(r *rig) {
 		p, w := r.writer(producer.Config{TransactionalID: r.topic, MaxRequestBytes: 4 << 20})
