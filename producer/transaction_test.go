@@ -303,3 +303,26 @@ func TestASendSyncThatGaveUpFailsTheCommit(t *testing.T) {
 		s.wantUsable()
 	})
 }
+
+func TestACommitThatWasDelayedCannotEndTheNextTransaction(t *testing.T) {
+	underBothProtocols(t, func(r *rig) {
+		release, late := make(chan struct{}), make(chan kmsg.Response, 1)
+		r.tap.On(kmsg.EndTxn, func(x *wiretap.Exchange) kmsg.Response {
+			if x.Number > 1 {
+				return x.Forward()
+			}
+			x.Wait(release)
+			late <- x.Forward()
+			return nil
+		})
+		s := r.begun(producer.Config{})
+		s.sendTo(0, "first")
+		want.Nil(r, errors.Join(s.Commit(r.Context()), s.Begin(r.Context())))
+		s.sendTo(0, "half")
+		s.flush()
+		close(release)
+		want.That(r, (<-late).(*kmsg.EndTxnResponse).ErrorCode != 0, "the broker took the delayed commit")
+		want.Nil(r, s.Abort(r.Context()))
+		s.wantUsable("first")
+	})
+}
