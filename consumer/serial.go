@@ -187,7 +187,7 @@ func (s *serial[K, V]) overcome(err error) error {
 		return nil
 	}
 	if s.reader.Unread(); term.Err() != nil {
-		return nil //nolint:nilerr // the record comes again
+		return nil // the record comes again
 	}
 	return bad
 }
