@@ -75,7 +75,7 @@ func (c *brokerConsole) beside(ctx context.Context, broker *minibroker.Broker, w
 	if c.listener == nil {
 		return work(broker)
 	}
-	c.app.note("the console is at http://%s/", c.listener.Addr())
+	c.app.note("the console, which has no login, is at http://%s/", c.listener.Addr())
 	ctx, stop := context.WithCancel(ctx)
 	served := make(chan error, 1)
 	go func() {

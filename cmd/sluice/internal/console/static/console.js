@@ -5,6 +5,7 @@
 const REFRESH_MS = 2000;
 const TAIL_MS = 1000;
 const TAIL_ROWS = 300;
+const TREND_MS = 30 * 1000;
 const CHART_MS = 10 * 60 * 1000;
 
 const byId = (id) => document.getElementById(id);
@@ -111,7 +112,7 @@ function drawChart(svg, samples) {
 function trend(samples) {
   const last = samples.at(-1);
   if (!last) return "Nothing is committed yet";
-  const first = samples.find((s) => s.time >= last.time - 30000);
+  const first = samples.find((s) => s.time >= last.time - TREND_MS);
   if (first === last) return "Measured every 2 seconds while this page is open";
   const rate = ((last.lag - first.lag) * 1000) / (last.time - first.time);
   if (rate === 0) return last.lag === 0 ? "Caught up" : "Steady";

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/internal/testca"
+	"github.com/sluice/sluice/internal/want"
+)
+
+func fetchPage(t *testing.T, url string) string {
+	t.Helper()
+	browser := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	resp, err := browser.Get(url)
+	want.Nil(t, err)
+	defer func() { want.Nil(t, resp.Body.Close()) }()
+	page, err := io.ReadAll(resp.Body)
+	want.That(t, err == nil && resp.StatusCode == http.StatusOK, "%s: %s, %v: %s", url, resp.Status, err, page)
+	return string(page)
+}
+
+func TestTheConsoleServesUntilASignal(t *testing.T) {
+	t.Parallel()
+	_, addrs := startBroker(t)
+	console := start(t, "console", "-b", addrs[0], "--listen", "localhost:0")
+	wantMention(t, fetchPage(t, strings.TrimPrefix(console.readLine(), "ready ")), addrs[0])
+	console.signal(os.Interrupt)
+	want.Equal(t, console.wantExit(0), "")
+}
+
+func TestTheConsoleRefusesAnAddressBeyondLoopback(t *testing.T) {
+	t.Parallel()
+	const addr = "0.0.0.0:99999" // no such port, so that nothing is opened even if the check fails
+	dir := filepath.Join(t.TempDir(), "data")
+	wantMention(t, start(t, "console", "--listen", addr).wantExit(2), "only on loopback")
+	wantMention(t, start(t, "broker", "--listen", "127.0.0.1:0", "--dir", dir, "--console", addr).wantExit(2), "only on loopback")
+	_, err := os.Stat(dir)
+	want.Error(t, err, os.ErrNotExist)
+}
+
+func TestASecuredBrokerServesItsConsole(t *testing.T) {
+	t.Parallel()
+	ca, dir := testca.NewAuthority("ca"), t.TempDir()
+	id := ca.Issue("broker")
+	args := []string{"broker", "--listen", "127.0.0.1:0", "--nodes", "2", "--console", "127.0.0.1:0"}
+	for flag, text := range map[string]string{"tls-cert": id.CertificatePEM() + id.KeyPEM(), "tls-client-ca": ca.CertificatePEM(), "users": "ann=s3cret"} {
+		want.Nil(t, os.WriteFile(filepath.Join(dir, flag), []byte(text), 0o600))
+		args = append(args, "--"+flag, filepath.Join(dir, flag))
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	var stdout strings.Builder
+	cmd := exec.CommandContext(ctx, "sluice", args...)
+	cmd.Stdout = &stdout
+	stderr, err := cmd.StderrPipe()
+	want.Nil(t, err)
+	want.Nil(t, cmd.Start())
+	note, err := bufio.NewReader(stderr).ReadString('\n')
+	want.Nil(t, err)
+	_, url, _ := strings.Cut(strings.TrimSpace(note), " is at ")
+	wantMention(t, fetchPage(t, url+"broker?id=2"), "num.partitions")
+
+	want.Nil(t, cmd.Process.Signal(os.Interrupt))
+	want.Nil(t, cmd.Wait())
+	words := strings.Fields(stdout.String())
+	want.That(t, len(words) == 2 && words[0] == "ready", "stdout is %q", &stdout)
+}
