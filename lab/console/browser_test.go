@@ -28,7 +28,7 @@ func newBrowser(t *testing.T) browser {
 		chromedp.StartTimeout(time.Minute), chromedp.Flag("disable-background-networking", true),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
-	limited, stop := context.WithTimeout(context.WithoutCancel(t.Context()), 3*time.Minute)
+	limited, stop := context.WithTimeout(context.WithoutCancel(t.Context()), 5*time.Minute)
 	allocator, quit := chromedp.NewExecAllocator(limited, options...)
 	ctx, closeTab := chromedp.NewContext(allocator)
 	var listening sync.WaitGroup

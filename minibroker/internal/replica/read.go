@@ -116,6 +116,7 @@ const (
 // A Sight says how much of a log FindOffset looks at, and which replicas answer.
 type Sight int8
 
+// Consumers have the first two, and brokers and tools the others.
 const (
 	SeesReplicated Sight = iota // the leader's, up to the high watermark
 	SeesStable                  // the leader's, up to the oldest open transaction

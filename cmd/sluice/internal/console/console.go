@@ -114,7 +114,9 @@ func Serve(ctx context.Context, l net.Listener, cfg client.Config) error {
 	defer cancel()
 	_ = server.Shutdown(grace)
 	err = server.Close()
-	<-ended
+	if cause := <-ended; !errors.Is(cause, http.ErrServerClosed) {
+		return cause
+	}
 	return err
 }
 
