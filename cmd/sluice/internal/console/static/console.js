@@ -113,7 +113,7 @@ function trend(samples) {
   const last = samples.at(-1);
   if (!last) return "Nothing is committed yet";
   const first = samples.find((s) => s.time >= last.time - TREND_MS);
-  if (first === last) return "Measured every 2 seconds while this page is open";
+  if (first === last) return "Measured every 2 seconds";
   const rate = ((last.lag - first.lag) * 1000) / (last.time - first.time);
   if (rate === 0) return last.lag === 0 ? "Caught up" : "Steady";
   return `${rate > 0 ? "Rising" : "Falling"} by ${grouped(Number(Math.abs(rate).toPrecision(2)))} a second`;
