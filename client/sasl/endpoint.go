@@ -22,6 +22,13 @@ const (
 	// assumedLife is that of a token whose endpoint does not say.
 	assumedLife = time.Minute
 	longestLife = 24 * time.Hour
+
+	// renewalPatience is how long a login waits for a fresh token when it has one that
+	// would do, and then how long the endpoint is left alone.
+	renewalPatience = 2 * time.Second
+	// lastMoments is the end of a token's life, in which a broker might find it expired.
+	// That refusal would be final.
+	lastMoments = 2 * time.Second
 )
 
 // An Endpoint issues tokens for OAuth 2.0's client credentials grant.
@@ -39,8 +46,8 @@ type Endpoint struct {
 }
 
 // ClientCredentials returns a source that gets tokens from the endpoint, and keeps each
-// for three quarters of its life. If the endpoint is then away, the token serves until
-// it expires.
+// for three quarters of its life. If the endpoint is then away or slow, the token serves
+// until just before it expires.
 func (e Endpoint) ClientCredentials(id, secret string) TokenSource {
 	turn := make(chan struct{}, 1) // guards kept, and lets one request serve all who wait
 	var kept grant
@@ -54,10 +61,17 @@ func (e Endpoint) ClientCredentials(id, secret string) TokenSource {
 		if time.Now().Before(kept.renewAt) {
 			return kept.token, nil
 		}
+		if kept.left() > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, renewalPatience)
+			defer cancel()
+		}
 		switch fresh, err := e.request(ctx, id, secret); {
 		case err == nil:
 			kept = fresh
-		case !errors.Is(err, client.ErrConnection) || time.Now().After(kept.expires):
+		case errors.Is(err, client.ErrConnection) && kept.left() > 0:
+			kept.renewAt = time.Now().Add(min(renewalPatience, kept.left()))
+		default:
 			return "", conceal(conceal(err, secret), url.QueryEscape(secret))
 		}
 		return kept.token, nil
@@ -68,6 +82,9 @@ type grant struct {
 	token            string
 	renewAt, expires time.Time
 }
+
+// left is how much longer the token is safe to use.
+func (g grant) left() time.Duration { return time.Until(g.expires.Add(-lastMoments)) }
 
 func (e Endpoint) request(ctx context.Context, id, secret string) (grant, error) {
 	form := url.Values{"grant_type": {"client_credentials"}}
@@ -91,7 +108,7 @@ func (e Endpoint) request(ctx context.Context, id, secret string) (grant, error)
 	resp, err := asker.Do(req)
 	if err != nil {
 		err = errors.Unwrap(err) // without the URL
-		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); !untrusted {
+		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); !untrusted && !errors.Is(err, http.ErrSchemeMismatch) {
 			err = fmt.Errorf("%w: %w", client.ErrConnection, err)
 		}
 		return grant{}, fmt.Errorf("token endpoint %s: %w", req.URL.Host, err)

@@ -113,11 +113,42 @@ func TestATokenIsKeptRenewedEarlyAndOutlivesAnOutage(t *testing.T) {
 		after(74, "t1")
 		after(1, "t2")
 		status = http.StatusServiceUnavailable
-		after(99, "t2")
-		time.Sleep(2 * time.Second)
+		after(97, "t2")
+		time.Sleep(2 * time.Second) // it would expire on its way to a broker
 		_, err := tokens(t.Context())
 		want.Error(t, err, client.ErrConnection, "503")
 	})
+}
+
+func TestAnEndpointThatHangsHoldsUpNoLoginWhileTheTokenLasts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		asked := 0
+		tokens := tokensFrom(func(w http.ResponseWriter, r *http.Request) {
+			if asked++; asked > 1 {
+				<-r.Context().Done()
+				w.WriteHeader(http.StatusGatewayTimeout)
+			}
+			_, _ = io.WriteString(w, `{"access_token":"t","expires_in":100}`)
+		})
+		_, err := tokens(t.Context())
+		want.Nil(t, err)
+		time.Sleep(80 * time.Second)
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		for range 20 {
+			token, err := tokens(ctx)
+			want.Nil(t, errors.Join(err, ctx.Err()))
+			want.Equal(t, token, "t")
+		}
+		want.Equal(t, asked, 2)
+	})
+}
+
+func TestAnEndpointWithoutTheTLSThatItsURLSaysIsFinal(t *testing.T) {
+	plain := httptest.NewServer(http.NotFoundHandler())
+	defer plain.Close()
+	_, err := sasl.Endpoint{URL: strings.Replace(plain.URL, "http", "https", 1)}.ClientCredentials("id", secret)(t.Context())
+	want.That(t, errors.Is(err, http.ErrSchemeMismatch) && !errors.Is(err, client.ErrConnection), "got %v", err)
 }
 
 func TestATokenEndpointsRefusalIsFinalAndHoldsNoSecret(t *testing.T) {

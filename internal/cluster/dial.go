@@ -102,7 +102,7 @@ func (e *endpoint) encrypt(ctx context.Context, conn *Conn) error {
 		return nil
 	case ctx.Err() != nil:
 		return fmt.Errorf("%w: TLS handshake: %w", ErrConnection, context.Cause(ctx))
-	case isAlert(err):
+	case isRefusal(err):
 		return e.refusedByPeer(err)
 	case !brokeOff(err):
 		return fmt.Errorf("%w: %w", ErrTLS, err)
@@ -131,7 +131,7 @@ func (e *endpoint) explainSilence(err error) error {
 	switch {
 	case errors.Is(err, errNeedsTLS):
 		return errNeedsTLS
-	case isAlert(err):
+	case isRefusal(err):
 		return e.refusedByPeer(alert)
 	case e.proven.Load() || !errors.Is(err, ErrConnection) || errors.Is(err, os.ErrDeadlineExceeded):
 		return err
@@ -164,13 +164,15 @@ func describeCertificate(cfg *tls.Config) string {
 	}
 }
 
-// isAlert reports an objection that the other end of a TLS connection sent.
-func isAlert(err error) bool {
+// isRefusal reports an objection that the other end of a TLS connection sent. An
+// internal error is its own trouble, as when it is shutting down, and may pass.
+func isRefusal(err error) bool {
+	const internalError = tls.AlertError(80) // which shares only its text with an alert that was received
 	op, ok := errors.AsType[*net.OpError](err)
-	return ok && op.Op == "remote error"
+	return ok && op.Op == "remote error" && op.Err.Error() != internalError.Error()
 }
 
-// brokeOff reports a handshake that the network ended, not a check.
+// brokeOff reports a handshake that the network or the other end stopped, not our checks.
 func brokeOff(err error) bool {
 	op, ok := errors.AsType[*net.OpError](err)
 	return ok && op.Op != "local error" || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||

@@ -25,14 +25,14 @@ type Mechanism interface {
 // An asker makes one request of a login.
 type asker func(context.Context, Call) (kmsg.Response, error)
 
-// loginDue reports whether the broker needs a login before the next request.
-func (c *Conn) loginDue() bool { return !c.loginBy.IsZero() && !time.Now().Before(c.loginBy) }
+// loginDue reports whether the broker needs a login before the next request, which
+// will first wait out any throttle.
+func (c *Conn) loginDue() bool {
+	return !c.loginBy.IsZero() && time.Until(c.loginBy) <= max(c.throttled(), 0)
+}
 
 // loginAgain keeps the connection past the end of its session (KIP-368), or ends it.
 func (c *Conn) loginAgain(ctx context.Context, ask asker) error {
-	ctx, cancel := c.cluster.connecting(ctx)
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { c.Abort(fmt.Errorf("%w: log in again: %w", ErrConnection, context.Cause(ctx))) })()
 	if err := c.login(ctx, ask); err != nil {
 		_, err = c.end(err)
 		return err
@@ -41,9 +41,23 @@ func (c *Conn) loginAgain(ctx context.Context, ask asker) error {
 }
 
 func (c *Conn) login(ctx context.Context, ask asker) error {
-	mechanism, began := c.cluster.SASL, time.Now()
 	renewing := !c.loginBy.IsZero()
 	c.loginBy = time.Time{}
+	if err := c.agreeMechanism(ctx, ask, renewing); err != nil {
+		return err
+	}
+	if renewing {
+		// The clock starts only now: that answer came after those to the requests in flight.
+		var cancel context.CancelFunc
+		ctx, cancel = c.cluster.connecting(ctx)
+		defer cancel()
+		defer context.AfterFunc(ctx, func() { c.Abort(fmt.Errorf("%w: log in again: %w", ErrConnection, context.Cause(ctx))) })()
+	}
+	return c.authenticate(ctx, ask)
+}
+
+func (c *Conn) agreeMechanism(ctx context.Context, ask asker, renewing bool) error {
+	mechanism := c.cluster.SASL
 	offered, err := offerMechanism(ctx, ask, mechanism.Name())
 	switch {
 	case errors.Is(err, wire.UnsupportedSASLMechanism):
@@ -53,20 +67,25 @@ func (c *Conn) login(ctx context.Context, ask asker) error {
 		return fmt.Errorf("%w: the broker would not renew the session so soon (its connections.max.reauth.ms)", ErrConnection)
 	case errors.Is(err, wire.IllegalSASLState), errors.Is(err, ErrUnsupported):
 		return fmt.Errorf("%w: the client is set up for SASL, and this port does not use it (security.protocol)", ErrAuthentication)
-	case err != nil:
+	default:
 		return err
 	}
+}
 
+func (c *Conn) authenticate(ctx context.Context, ask asker) error {
+	mechanism := c.cluster.SASL
+	var began time.Time // no later than the session
 	var lifetime time.Duration
 	var refusal error // a mechanism cannot turn it into a success
 	rounds := 0
-	err = mechanism.Authenticate(ctx, c.addr, func(message []byte) ([]byte, error) {
+	err := mechanism.Authenticate(ctx, c.addr, func(message []byte) ([]byte, error) {
 		if rounds++; refusal == nil && rounds > maxLoginRounds {
 			refusal = fmt.Errorf("it took more than %d messages", maxLoginRounds)
 		}
 		if refusal != nil {
 			return nil, refusal
 		}
+		began = time.Now()
 		answer, err := ask(ctx, Call{Request: &kmsg.SASLAuthenticateRequest{SASLAuthBytes: message}})
 		if refusal = err; err != nil {
 			return nil, err
@@ -128,7 +147,7 @@ func (e *endpoint) missingLogin(ctx context.Context, name string) error {
 	defer cancel()
 	conn, err := e.dial(ctx, name)
 	if err != nil {
-		return nil //nolint:nilerr // the caller's own error stands
+		return nil // the caller's own error stands
 	}
 	defer conn.Close()
 	offered, err := offerMechanism(ctx, conn.RoundTrip, "")
