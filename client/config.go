@@ -120,7 +120,7 @@ func (c Config) options() (cluster.Options, error) {
 	for i, broker := range c.Brokers {
 		var ok bool
 		seeds[i], ok = withPort(broker)
-		check.That(ok, "Brokers", "has %q, which is not one host:port", broker)
+		check.That(ok, "Brokers", "has %q, which is not one host:port", setting.Quotable(broker))
 	}
 	check.That(len(c.ID) <= math.MaxInt16, "ID", "is longer than %d bytes", math.MaxInt16)
 	check.That(len(c.Rack) <= math.MaxInt16, "Rack", "is longer than %d bytes", math.MaxInt16)
@@ -175,5 +175,5 @@ func withPort(addr string) (string, bool) {
 	if err == nil {
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
-	return addr, err == nil && host != "" && !strings.ContainsAny(host, ", /")
+	return addr, err == nil && host != "" && !strings.ContainsAny(host, `, /=#;"'`)
 }

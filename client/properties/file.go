@@ -16,8 +16,12 @@ import (
 // maxFileBytes is twenty times a system's whole bundle of authorities.
 const maxFileBytes = 4 << 20
 
+const backslashAdvice = "a backslash that is meant as one, as in a Windows path, must be doubled"
+
 // lineEnd takes in trailing space, which after a backslash would end a continued line.
 var lineEnd = regexp.MustCompile(`[ \t]*(\r\n|\r|\n|\z)`)
+
+var propertyName = regexp.MustCompile(`^[a-z]+(\.[a-z0-9]+)+$`)
 
 func readProperties(path string) (map[string]string, error) {
 	text, err := readText(path)
@@ -33,9 +37,28 @@ func readProperties(path string) (map[string]string, error) {
 	}
 	parsed, err := (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes([]byte(text))
 	if err != nil {
-		return nil, invalid(`%w (a backslash that is meant as one, as in a Windows path, must be doubled)`, err)
+		return nil, invalid("%w (%s)", err, backslashAdvice)
 	}
-	return parsed.Map(), nil
+	values := parsed.Map()
+	return values, refuseStrays(text, values)
+}
+
+// refuseStrays looks for lines that were read as properties and are none. They would be
+// reported as unused keys, and such a key may be a password or a part of a private key.
+func refuseStrays(text string, values map[string]string) error {
+	for i, line := range strings.Split(text, "\n") {
+		first, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
+		switch value, isKey := values[first]; {
+		case !isKey:
+		case first == "-----BEGIN":
+			return invalid("line %d starts a PEM block that is no property's value; a line that goes on must end with a backslash", i+1)
+		case strings.HasSuffix(first, "LoginModule"):
+			return invalid("line %d starts a JAAS entry, which must be the value of %s", i+1, keyJAAS)
+		case rest == "" && value == "" && !propertyName.MatchString(first):
+			return invalid("line %d is neither key=value nor a comment; a line that goes on must end with a backslash", i+1)
+		}
+	}
+	return nil
 }
 
 func readText(path string) (string, error) {

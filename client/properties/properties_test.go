@@ -133,6 +133,15 @@ func TestWhatCannotBeHonoredIsAnErrorThatQuotesNoSecret(t *testing.T) {
 		"sasl.mechanism=PLAIN\nsasl.mechanisms=GSSAPI":     "sasl.mechanism and sasl.mechanisms",
 		strings.Repeat("a=b\n", 2<<20):                     "larger than the limit",
 
+		"-----BEGIN PRIVATE KEY-----\ns3cret\n-----END PRIVATE KEY-----":        "line 1 starts a PEM block",
+		"basic.auth.user.info=\n  s3cret":                                       "line 2 is neither key=value",
+		"KafkaClient {\n" + plainModule + "\npassword=s3cret;\n};":              "line 2 starts a JAAS entry",
+		"spring.kafka.security.protocol=SSL":                                    "without their prefix",
+		"KAFKA_SECURITY_PROTOCOL=SSL":                                           "without their prefix",
+		"security.protocol=SASL_SSL sasl.password=s3cret":                       `"SASL_SSL sasl.password=…"`,
+		"security.protocol=SASL_SSL\nsasl.mechanism=PLAIN sasl.password=s3cret": `"PLAIN SASL.PASSWORD=…"`,
+		"security.protocol=SSL\nssl.ca.location=C:\\certs\\ca.pem":              "must be doubled",
+
 		plain + "sasl.password=s3cret":                                                            "needs a username",
 		plain + "sasl.jaas.config=" + plainModule + "\n password=\"s3cret\";":                     "must end with a backslash",
 		plain + "sasl.jaas.config=" + plainModule + `username="u" password="s3cret;`:              "cannot be read",
@@ -146,6 +155,29 @@ func TestWhatCannotBeHonoredIsAnErrorThatQuotesNoSecret(t *testing.T) {
 		want.That(t, err != nil && strings.Contains(err.Error(), cause) && !strings.Contains(err.Error(), "s3cret"), "%.200q gives %v, want %q", text, err, cause)
 	}
 	want.Error(t, new(client.Config).Apply(client.NewSettings(map[string]string{"security.protocol": "SSL"})), client.ErrConfig, "package properties")
+}
+
+func TestWhatFollowsTheBrokersOnTheirLineIsNotTakenForOne(t *testing.T) {
+	for _, rest := range []string{" sasl.password=s3cret", " # production"} {
+		c, err := load(t, "bootstrap.servers=a:9092"+rest, nil)
+		want.Nil(t, err)
+		_, err = client.New(c.client)
+		want.Error(t, err, client.ErrConfig, "not one host:port")
+		want.That(t, !strings.Contains(err.Error(), "s3cret"), "the error is %v", err)
+	}
+}
+
+func TestATokenFileThatIsBeingReplacedFailsNoLogin(t *testing.T) {
+	path := save(t, "token", nil)
+	c, err := load(t, "security.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER\nsasl.oauthbearer.token.endpoint.url=file:"+filepath.ToSlash(path), nil)
+	want.Nil(t, err)
+	want.Error(t, c.client.SASL.Authenticate(t.Context(), "", nil), nil, "token is empty")
+	for _, step := range [][2]string{{"old", "old"}, {"", "old"}, {"new", "new"}} {
+		want.Nil(t, os.WriteFile(path, []byte(step[0]), 0o600))
+		want.Equal(t, firstMessage(t, c.client.SASL), "n,,\x01auth=Bearer "+step[1]+"\x01\x01")
+	}
+	want.Nil(t, os.Remove(path))
+	want.Equal(t, firstMessage(t, c.client.SASL), "n,,\x01auth=Bearer new\x01\x01")
 }
 
 func TestTokensComeFromAnEndpointOrAFile(t *testing.T) {

@@ -1,15 +1,18 @@
 package properties
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/client"
@@ -57,7 +60,7 @@ func (s *sheet) mechanism() client.Mechanism {
 	case name == "":
 		s.fail("%s is not set, which in Java means GSSAPI; Sluice has PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 and OAUTHBEARER", keyMechanism)
 	default:
-		s.fail("%s is %q, and must be PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER", keyMechanism, name)
+		s.fail("%s is %q, and must be PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER", keyMechanism, setting.Quotable(name))
 	}
 	return nil
 }
@@ -75,15 +78,28 @@ func (s *sheet) tokenSource() sasl.TokenSource {
 	case address == "":
 		return s.unsignedTokens()
 	case err == nil && parsed.Scheme == "file":
-		return func(context.Context) (string, error) { // someone else keeps it fresh
-			token, err := readText(parsed.Path)
-			return strings.TrimSpace(token), err
-		}
+		return tokenFile(cmp.Or(parsed.Path, parsed.Opaque))
 	case err == nil && (parsed.Scheme == "https" || parsed.Scheme == "http"):
 		return s.clientCredentials(address)
 	default:
 		s.fail("%s must be an https, http or file URL", keyEndpoint)
 		return nil
+	}
+}
+
+// tokenFile reads a token that someone else keeps fresh. While they replace it the file
+// may be missing or empty, which must not fail a login for good.
+func tokenFile(path string) sasl.TokenSource {
+	var last atomic.Value
+	return func(context.Context) (string, error) {
+		text, err := readText(path)
+		if token := strings.TrimSpace(text); err == nil && token != "" {
+			last.Store(token)
+		}
+		if token, ok := last.Load().(string); ok {
+			return token, nil
+		}
+		return "", cmp.Or(err, fmt.Errorf("%s is empty", path))
 	}
 }
 

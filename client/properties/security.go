@@ -62,6 +62,9 @@ type protocol struct {
 // takeSecurity removes the security properties from values.
 func takeSecurity(values map[string]string) (encryption *tls.Config, login client.Mechanism, err error) {
 	s := newSheet(values, "")
+	if _, set := values[keyProtocol]; !set {
+		s.refusePrefixedProtocol()
+	}
 	var p protocol
 	setting.Choice(&s.Reader, keyProtocol, &p, map[string]protocol{
 		"plaintext": {}, "ssl": {tls: true}, "sasl_plaintext": {sasl: true}, "sasl_ssl": {tls: true, sasl: true},
@@ -76,6 +79,17 @@ func takeSecurity(values map[string]string) (encryption *tls.Config, login clien
 		s.refuseLeftovers(p)
 	}
 	return encryption, login, s.Err
+}
+
+// refusePrefixedProtocol is for a framework's file, such as Spring's or Kafka Connect's,
+// which would otherwise give a connection without the security that it asks for.
+func (s *sheet) refusePrefixedProtocol() {
+	for _, key := range slices.Sorted(maps.Keys(s.values)) {
+		name := strings.ReplaceAll(strings.ToLower(key), "_", ".")
+		if strings.HasSuffix(name, "."+keyProtocol) && !strings.EqualFold(s.values[key], "plaintext") {
+			s.fail("%s would be ignored, and %s is not set; give the properties without their prefix", key, keyProtocol)
+		}
+	}
 }
 
 // refuseLeftovers also looks for a misspelled key, which could leave a connection

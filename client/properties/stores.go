@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
 	"software.sslmate.com/src/go-pkcs12"
@@ -150,8 +151,12 @@ func (c *contents) addJKSKey(store keystore.KeyStore, alias, password string) er
 
 func (c *contents) addCertificate(der []byte) error {
 	cert, err := x509.ParseCertificate(der)
-	if err == nil {
+	switch {
+	case err == nil:
 		c.certs = append(c.certs, cert)
+	case strings.Contains(err.Error(), "negative serial number"):
+		// Java's own list of authorities long had one. Go cannot use it, but can the rest.
+		return nil
 	}
 	return err
 }

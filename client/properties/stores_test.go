@@ -127,6 +127,17 @@ func TestSwitchingOffOneCheckLeavesTheOthers(t *testing.T) {
 	want.That(t, err != nil && strings.Contains(err.Error(), "does not allow"), "a suite that is not listed gives %v", err)
 }
 
+func TestAnAuthorityWithANegativeSerialNumberDoesNotSpoilTheOthers(t *testing.T) {
+	odd := testca.NewAuthority("odd").Leaf
+	der := bytes.Clone(odd.Raw)
+	der[bytes.Index(der, []byte("\xa0\x03\x02\x01\x02\x02"))+7] = 0x81 // after the version, and the serial number's tag and length
+	_, err := x509.ParseCertificate(der)
+	want.Error(t, err, nil, "negative serial number")
+	values := stores(t)["PEM in values"]
+	values["ssl.truststore.certificates"] += string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
+	want.Nil(t, shakeHands(t, values, authority.Issue("broker"), "localhost"))
+}
+
 func TestAStoreThatIsCutShortIsAnError(t *testing.T) {
 	for _, values := range stores(t) {
 		path, ok := values["ssl.keystore.location"]

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,6 +22,9 @@ const (
 	keyChainFile = "ssl.certificate.location"
 	keyKeyFile   = "ssl.key.location"
 )
+
+// lostBackslash matches what the escapes of a properties file leave of C:\dir\file.
+var lostBackslash = regexp.MustCompile(`^[A-Za-z]:[^\\/]`)
 
 func (s *sheet) tlsConfig() *tls.Config {
 	cfg := &tls.Config{RootCAs: s.authorities(), Certificates: s.identity()}
@@ -48,8 +52,10 @@ func verifyChain(state tls.ConnectionState, roots *x509.CertPool) error {
 	for _, cert := range state.PeerCertificates[1:] {
 		opts.Intermediates.AddCert(cert)
 	}
-	_, err := state.PeerCertificates[0].Verify(opts)
-	return err
+	if _, err := state.PeerCertificates[0].Verify(opts); err != nil {
+		return &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: err}
+	}
+	return nil
 }
 
 // authorities returns nil for the system's.
@@ -121,7 +127,9 @@ func (s *sheet) material(fileKey string, textKeys ...string) (data []byte, sourc
 			text, err = decodeText(data)
 			data = []byte(text)
 		}
-		if source = s.prefix + fileKey; err != nil {
+		if source = s.prefix + fileKey; err != nil && lostBackslash.MatchString(path) {
+			s.fail("%s: %w (%s)", source, err, backslashAdvice)
+		} else if err != nil {
 			s.fail("%s: %w", source, err)
 		}
 	}

@@ -93,6 +93,15 @@ func (r *Reader) number(key string, limit int64) (int64, bool) {
 
 func (r *Reader) fail(key, text, want string) {
 	if r.Err == nil {
-		r.Err = fmt.Errorf("%w: %s is %q, and must be %s", ErrInvalid, key, text, want)
+		r.Err = fmt.Errorf("%w: %s is %q, and must be %s", ErrInvalid, key, Quotable(text), want)
 	}
+}
+
+// Quotable cuts a value for an error. Where a line break was lost, the next property
+// is part of it, and that may be a secret.
+func Quotable(value string) string {
+	if before, _, more := strings.Cut(value, "="); more {
+		return before + "=…"
+	}
+	return value
 }
