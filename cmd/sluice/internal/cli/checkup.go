@@ -91,6 +91,10 @@ func (c *checkup) talk(ctx context.Context) {
 			return verify(state)
 		}
 	}
+	login := &watchedLogin{Mechanism: cfg.SASL}
+	if cfg.SASL != nil {
+		cfg.SASL = login
+	}
 	cl, err := client.New(cfg)
 	if err != nil {
 		c.failed("Kafka", err, advertisedAdvice)
@@ -111,6 +115,9 @@ func (c *checkup) talk(ctx context.Context) {
 	case errors.Is(err, client.ErrAuthentication):
 		c.failed("SASL", err, loginAdvice(err))
 		return
+	case err != nil && login.stalled.Load():
+		c.failed("SASL", err, "check that sasl.oauthbearer.token.endpoint.url is right, and that this machine can reach it")
+		return
 	case err == nil && cfg.SASL != nil:
 		c.passed("SASL", "logged in with "+cfg.SASL.Name())
 	}
@@ -122,6 +129,20 @@ func (c *checkup) talk(ctx context.Context) {
 	default:
 		c.passed("Kafka", fmt.Sprintf("cluster %s has %s", c.cluster.ID, counted(int64(len(c.cluster.Brokers)), "broker")))
 	}
+}
+
+// A watchedLogin notices a mechanism that fails before its first message, for want of a token.
+type watchedLogin struct {
+	client.Mechanism
+	stalled atomic.Bool
+}
+
+func (w *watchedLogin) Authenticate(ctx context.Context, broker string, exchange func([]byte) ([]byte, error)) error {
+	w.stalled.Store(true)
+	return w.Mechanism.Authenticate(ctx, broker, func(message []byte) ([]byte, error) {
+		w.stalled.Store(false)
+		return exchange(message)
+	})
 }
 
 // describeOnce pings first, since DescribeCluster would wait for a broker that is away.
@@ -159,6 +180,8 @@ func loginAdvice(err error) string {
 		return "make security.protocol match the port: it starts with SASL_ if and only if the port needs a login"
 	case strings.HasSuffix(text, "(sasl.mechanism)"):
 		return "set sasl.mechanism to one that the broker offers"
+	case strings.Contains(text, "OAUTHBEARER"):
+		return "check the token endpoint's URL and certificate, the client's ID, secret and scope, and the issuer and audience that the broker expects"
 	default:
 		return "check the credentials in sasl.jaas.config, or sasl.username and sasl.password; a SCRAM user exists for one mechanism at a time"
 	}

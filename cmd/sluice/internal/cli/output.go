@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/cmd/sluice/internal/format"
 )
 
 // errOutputClosed means that the reader has seen enough, as head does.
@@ -47,7 +49,11 @@ func (a *app) listingFlags(cmd *cobra.Command) *listing {
 // print prints value as JSON, or else the tables, with an empty line between them.
 func (l *listing) print(value any, tables ...*table) error {
 	if l.asJSON {
-		return json.NewEncoder(l.out).Encode(value)
+		text, err := json.Marshal(value) // which leaves some characters that drive a terminal
+		if err == nil {
+			_, err = l.out.Write(append(format.AppendEscaped(nil, text), '\n'))
+		}
+		return err
 	}
 	var text bytes.Buffer
 	for i, t := range tables {
