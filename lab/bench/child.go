@@ -2,117 +2,92 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
+	"log"
 	"os"
-	"os/exec"
-	"runtime"
-	"runtime/pprof"
+	"os/signal"
+	"strconv"
+	"strings"
 	"syscall"
-	"time"
 
+	"github.com/sluice/sluice/lab/bench/internal/trial"
 	"github.com/sluice/sluice/minibroker"
+	"github.com/sluice/sluice/plugins"
 )
 
-// jobVariable makes the program a child that does one job, and prints its outcome.
-const jobVariable = "SLUICE_BENCH_JOB"
+// The clients, each in one idiom.
+const (
+	sluice      = "Sluice"
+	sluiceAlone = "Sluice alone"
+	franz       = "franz-go"
+	franzSmall  = "franz-go, 1 MiB buffer"
+	franzLarge  = "franz-go, 32 MiB buffer"
+	franzPooled = "franz-go with pools"
+	maskChecker = "the check of masks"
+	saramaPeer  = "sarama"
+	kafkaGo     = "kafka-go"
+	confluent   = "confluent-kafka-go"
+)
 
-type job struct {
-	BrokerDir string // if set, the job is to be the minibroker until stdin ends
+// profiledBroker is the argument that makes this program a minibroker.
+const profiledBroker = "profiled-broker"
 
-	Contender int
-	Case      benchCase
-	Brokers   []string
-	Topic     string
-	Records   int
-	Plugin    string // the path of by-word
-	Profile   string
-}
-
-// A measurement is what one record cost.
-type measurement struct {
-	CPUNanos, WallNanos, Allocations float64
-}
-
-func (j job) command(ctx context.Context) (*exec.Cmd, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	encoded, err := json.Marshal(j)
-	cmd := exec.CommandContext(ctx, self)
-	cmd.Env, cmd.Stderr = append(os.Environ(), jobVariable+"="+string(encoded)), os.Stderr
-	return cmd, err
-}
-
-func (j job) measure(ctx context.Context) (m measurement, err error) {
-	cmd, err := j.command(ctx)
-	if err != nil {
-		return m, err
-	}
-	out, err := cmd.Output()
-	if err != nil {
-		return m, fmt.Errorf("%s: %w", contenders[j.Contender].name, err)
-	}
-	return m, json.Unmarshal(out, &m)
-}
-
-func runChild(ctx context.Context, encoded string) error {
-	var j job
-	if err := json.Unmarshal([]byte(encoded), &j); err != nil {
-		return err
-	}
-	if j.BrokerDir != "" {
-		return serve(ctx, j.BrokerDir)
-	}
-	t := newTrial(j)
-	if j.Profile != "" {
-		file, err := os.Create(j.Profile)
-		if err == nil {
-			err = pprof.StartCPUProfile(file)
+// beChild does the part that this process was started for, if it is the benchmark's child.
+func beChild() (was bool) {
+	switch {
+	case plugins.Hosted():
+		plugins.Serve(openMasker)
+	case os.Getenv(trial.Variable) != "":
+		trial.Main(runClient)
+	case len(os.Args) == 5 && os.Args[1] == profiledBroker:
+		if err := trial.Profile(os.Args[2], func() error { return serve(os.Args[3], os.Args[4]) }); err != nil {
+			log.Fatal(err)
 		}
-		if err != nil {
-			return err
-		}
-		defer pprof.StopCPUProfile()
+	default:
+		return false
 	}
-
-	before, start := usage(), time.Now()
-	if err := contenders[j.Contender].run(ctx, t); err != nil {
-		return err
-	}
-	wall, after, n := time.Since(start), usage(), float64(j.Records)
-	if err := t.verify(); err != nil {
-		return err
-	}
-	return json.NewEncoder(os.Stdout).Encode(measurement{
-		CPUNanos: (after.CPUNanos - before.CPUNanos) / n, WallNanos: float64(wall) / n, Allocations: (after.Allocations - before.Allocations) / n,
-	})
+	return true
 }
 
-// usage counts the whole process: user and system time, and the garbage collector's. It
-// also counts the time of a plugin that has exited, but not its allocations.
-func usage() measurement {
-	var memory runtime.MemStats
-	runtime.ReadMemStats(&memory)
-	m := measurement{Allocations: float64(memory.Mallocs)}
-	for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
-		var r syscall.Rusage
-		_ = syscall.Getrusage(who, &r) // it fails only on a bad argument
-		m.CPUNanos += float64(r.Utime.Nano() + r.Stime.Nano())
+func runClient(ctx context.Context, t *trial.Trial) error {
+	type role struct {
+		client string
+		task   trial.Task
 	}
-	return m
+	run, ok := map[role]func(context.Context, *trial.Trial) error{
+		{sluice, trial.Produce}:      runSluice,
+		{sluice, trial.Consume}:      runSluice,
+		{sluice, trial.Echo}:         runSluice,
+		{franzSmall, trial.Produce}:  produceWithFranz(1 << 20),
+		{franzLarge, trial.Produce}:  produceWithFranz(32 << 20),
+		{franz, trial.Consume}:       consumeWithFranz,
+		{franz, trial.Echo}:          echoWithFranz,
+		{franzPooled, trial.Consume}: consumeWithFranzPools,
+		{maskChecker, trial.Consume}: checkMasks,
+		{saramaPeer, trial.Produce}:  produceWithSarama,
+		{saramaPeer, trial.Consume}:  consumeWithSarama,
+		{kafkaGo, trial.Produce}:     produceWithKafkaGo,
+		{kafkaGo, trial.Consume}:     consumeWithKafkaGo,
+	}[role{t.Client, t.Task}]
+	if !ok {
+		return fmt.Errorf("%s has no task %d", t.Client, t.Task)
+	}
+	return run(ctx, t)
 }
 
-func serve(ctx context.Context, dir string) error {
-	broker, err := minibroker.Start(ctx, minibroker.Config{Dir: dir})
+// serve stands in for the sluice command, which cannot profile itself.
+func serve(dir, nodes string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	count, err := strconv.Atoi(nodes)
 	if err != nil {
 		return err
 	}
-	if err = json.NewEncoder(os.Stdout).Encode(broker.Addrs()); err == nil {
-		_, err = io.Copy(io.Discard, os.Stdin)
+	broker, err := minibroker.Start(ctx, minibroker.Config{Dir: dir, Nodes: count})
+	if err != nil {
+		return err
 	}
-	return errors.Join(err, broker.Close())
+	fmt.Println("ready", strings.Join(broker.Addrs(), ","))
+	<-ctx.Done()
+	return broker.Close()
 }

@@ -2,27 +2,30 @@ package main
 
 import (
 	"context"
+	"errors"
 	"math"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/lab/bench/internal/trial"
 )
 
 // produceWithFranz pools its records, which is franz-go's fastest idiom.
-func produceWithFranz(bufferBytes int) func(context.Context, *trial) error {
-	return func(ctx context.Context, t *trial) error {
+func produceWithFranz(bufferBytes int) func(context.Context, *trial.Trial) error {
+	return func(ctx context.Context, t *trial.Trial) error {
 		codec := kgo.NoCompression()
-		if t.Case.LZ4 {
+		if t.LZ4 {
 			codec = kgo.Lz4Compression()
 		}
 		opts := []kgo.Opt{
 			kgo.SeedBrokers(t.Brokers...), kgo.DefaultProduceTopic(t.Topic),
-			kgo.ProducerBatchMaxBytes(batchBytes), kgo.ProducerLinger(linger), kgo.ProducerBatchCompression(codec),
+			kgo.ProducerBatchMaxBytes(trial.BatchBytes), kgo.ProducerLinger(trial.Linger), kgo.ProducerBatchCompression(codec),
 			kgo.MaxBufferedBytes(bufferBytes), kgo.MaxBufferedRecords(math.MaxInt32),
 		}
-		if t.Case.ByWord {
+		if t.ByWord {
 			opts = append(opts, kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(func(string) func(*kgo.Record, int) int {
-				return func(r *kgo.Record, _ int) int { return byWord(r.Value) }
+				return func(r *kgo.Record, _ int) int { return trial.ByWord(r.Value) }
 			})))
 		}
 		cl, err := kgo.NewClient(opts...)
@@ -33,11 +36,14 @@ func produceWithFranz(bufferBytes int) func(context.Context, *trial) error {
 
 		pool := sync.Pool{New: func() any { return new(kgo.Record) }}
 		done := func(r *kgo.Record, err error) {
-			t.acknowledged(err)
+			t.Acknowledged(err)
 			pool.Put(r)
 		}
-		err = t.send(func(key, value []byte) error {
+		err = t.Send(func(key, value []byte) error {
 			r := pool.Get().(*kgo.Record)
+			if t.Masked {
+				value = trial.Mask(r.Value[:0], value)
+			}
 			*r = kgo.Record{Key: key, Value: value}
 			cl.Produce(ctx, r, done)
 			return nil
@@ -49,31 +55,69 @@ func produceWithFranz(bufferBytes int) func(context.Context, *trial) error {
 	}
 }
 
-func consumeWithFranz(ctx context.Context, t *trial) error {
-	return pollFranz(ctx, t, func(r *kgo.Record) { t.consumed(r.Value) })
+func consumeWithFranz(ctx context.Context, t *trial.Trial) error {
+	return pollFranz(ctx, t, func(r *kgo.Record) { t.Consumed(r.Value) })
 }
 
-func consumeWithFranzPools(ctx context.Context, t *trial) error {
+func consumeWithFranzPools(ctx context.Context, t *trial.Trial) error {
 	return pollFranz(ctx, t, func(r *kgo.Record) {
-		t.consumed(r.Value)
+		t.Consumed(r.Value)
 		r.Recycle()
 	}, kgo.WithPools(new(franzPools)))
 }
 
-func pollFranz(ctx context.Context, t *trial, each func(*kgo.Record), opts ...kgo.Opt) error {
+func pollFranz(ctx context.Context, t *trial.Trial, each func(*kgo.Record), opts ...kgo.Opt) error {
+	if t.InGroup {
+		opts = append(opts, kgo.ConsumerGroup(t.Group))
+	}
 	cl, err := kgo.NewClient(append(opts, kgo.SeedBrokers(t.Brokers...), kgo.ConsumeTopics(t.Topic))...)
 	if err != nil {
 		return err
 	}
 	defer cl.Close()
-	for t.records < t.Records {
+	for !t.Done() {
 		fetches := cl.PollFetches(ctx)
 		if err = fetches.Err(); err != nil {
 			return err
 		}
 		fetches.EachRecord(each)
 	}
+	if t.InGroup {
+		return cl.CommitUncommittedOffsets(ctx)
+	}
 	return nil
+}
+
+// checkMasks reads back what an interceptor should have changed.
+func checkMasks(ctx context.Context, t *trial.Trial) error {
+	var missed error
+	err := pollFranz(ctx, t, func(r *kgo.Record) {
+		if t.Consumed(r.Value); !trial.IsMasked(r.Value) {
+			missed = errors.New("a value was stored unmasked")
+		}
+	})
+	return errors.Join(err, missed)
+}
+
+func echoWithFranz(ctx context.Context, t *trial.Trial) error {
+	cl, err := newEchoingFranz(t.Brokers, t.Topic)
+	if err != nil {
+		return err
+	}
+	defer cl.Close()
+	return t.Echo(ctx, func(ctx context.Context, key, value []byte) error {
+		return cl.ProduceSync(ctx, &kgo.Record{Key: key, Value: value}).FirstErr()
+	}, func(ctx context.Context, each func([]byte)) error {
+		fetches := cl.PollFetches(ctx)
+		fetches.EachRecord(func(r *kgo.Record) { each(r.Value) })
+		return fetches.Err()
+	})
+}
+
+// newEchoingFranz returns a client that reads the topic that it writes, without lingering.
+func newEchoingFranz(brokers []string, topic string) (*kgo.Client, error) {
+	return kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.DefaultProduceTopic(topic), kgo.ConsumeTopics(topic),
+		kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()))
 }
 
 type franzPools struct {
@@ -93,7 +137,7 @@ func (p *franzPools) GetDecompressBytes([]byte, kgo.CompressionCodecType) []byte
 	if b, ok := p.bytes.Get().(*[]byte); ok {
 		return *b
 	}
-	return make([]byte, 0, 2*batchBytes)
+	return make([]byte, 0, 2*trial.BatchBytes)
 }
 
 func (p *franzPools) PutDecompressBytes(b []byte) { p.bytes.Put(&b) }

@@ -9,43 +9,36 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/client"
-	"github.com/sluice/sluice/client/admin"
 	"github.com/sluice/sluice/consumer"
 	"github.com/sluice/sluice/producer"
 )
 
 const (
-	handlersCase = "Run, 200 workers, 10 ms handler"
-	workers      = 200
-	handlerTime  = 10 * time.Millisecond
-	handlerKeys  = 1000
+	workers     = 200
+	handlerTime = 10 * time.Millisecond
+	handlerKeys = 1000
 )
 
-// handlers prints how near Run comes to keeping every worker busy. It measures time
-// rather than CPU, so it needs no process of its own.
-func (b *bench) handlers(ctx context.Context, records int) error {
-	cl, err := client.New(client.Config{Brokers: b.brokers})
+// handlers measures how near Run comes to keeping every worker busy. That is time rather
+// than CPU, so it needs no process of its own.
+func (b *bench) handlers(ctx context.Context, on *broker) error {
+	records := b.megabytes * 500
+	topic, err := on.newTopic(ctx, 3)
 	if err != nil {
 		return err
 	}
-	defer cl.Close()
-	const topic = "bench-handlers"
-	if err = b.admin.CreateTopic(ctx, admin.Topic{Name: topic, Partitions: 3}); err != nil {
+	if err = writeNumbered(ctx, on.client, topic, records); err != nil {
 		return err
 	}
-	if err = writeNumbered(ctx, cl, topic, records); err != nil {
-		return err
-	}
-	runs := make([]measurement, b.rounds)
-	for i := range runs {
-		took, err := drain(ctx, cl, consumer.Config{Group: fmt.Sprint(topic, i), Topics: []string{topic}, Start: client.Earliest(), StopAtEnd: true}, records)
+	rates := make([]float64, min(b.rounds, fewRounds))
+	for i := range rates {
+		took, err := drain(ctx, on.client, consumer.Config{Group: fmt.Sprint(topic, "-", i), Topics: []string{topic}, Start: client.Earliest(), StopAtEnd: true}, records)
 		if err != nil {
 			return err
 		}
-		runs[i].WallNanos = float64(took) / float64(records)
+		rates[i] = float64(records) / took.Seconds()
 	}
-	rate, ideal := 1e9/median(runs, func(m measurement) float64 { return m.WallNanos }), workers/handlerTime.Seconds()
-	fmt.Printf("\n%s: %.0f records/s in key order, %.1f%% of the ideal %.0f\n", handlersCase, rate, 100*rate/ideal, ideal)
+	b.find(finding{what: "records/s in key order", ours: median(rates), rival: "the ideal", theirs: workers / handlerTime.Seconds()})
 	return nil
 }
 

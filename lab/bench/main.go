@@ -1,14 +1,16 @@
-// Bench measures the CPU that Sluice and its peers spend on a record.
+// Bench measures Sluice beside other Kafka clients, and the minibroker beside other
+// brokers, and prints each figure with its goal.
 //
-//	go run ./bench [-broker minibroker|kafka] [-rounds 7] [-run REGEXP] [-profile DIR]
+//	go run ./bench [-run REGEXP] [-quick] [-broker kafka] [-profile DIR] [-chart FILE]
 //
-// The broker and every single run have a process of their own, the contenders take
+// Each broker and every single run have a process of their own, the contenders take
 // turns, and each figure is a median. A run that loses a record fails the whole.
-// docs/performance.md describes the workload.
+// docs/performance.md describes the workload. To follow a row, read rows.go, then race.go.
 package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -19,6 +21,9 @@ import (
 
 func main() {
 	log.SetFlags(0)
+	if beChild() {
+		return
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx)
 	stop()
@@ -28,40 +33,44 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	if job := os.Getenv(jobVariable); job != "" {
-		return runChild(ctx, job)
-	}
 	var b bench
-	broker := flag.String("broker", "minibroker", "minibroker or kafka")
-	only := flag.String("run", "", "run only the cases that match this")
-	flag.IntVar(&b.rounds, "rounds", 7, "runs of each contender in each case")
-	flag.IntVar(&b.megabytes, "megabytes", 200, "of values in each run")
-	flag.StringVar(&b.profiles, "profile", "", "write a CPU profile of each contender to this `directory`")
+	on := flag.String("broker", minibrokerName, "what the clients' rows run against: minibroker or kafka")
+	only := flag.String("run", "", "run only the rows that match this `regexp`")
+	list := flag.Bool("list", false, "print the rows' names")
+	quick := flag.Bool("quick", false, "leave out every peer but franz-go and kfake")
+	chart := flag.String("chart", "", "draw the clients' CPU per record in this SVG `file`")
+	flag.IntVar(&b.rounds, "rounds", 5, "runs of each contender in each row")
+	flag.IntVar(&b.megabytes, "megabytes", fullMegabytes, "of values in each run; less than the default shrinks every other size too")
+	flag.StringVar(&b.profiles, "profile", "", "write CPU profiles of the clients and the minibroker to this `directory`")
 	flag.Parse()
 	pattern, err := regexp.Compile(*only)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
+	case b.rounds < 1 || b.megabytes < 1:
+		return errors.New("-rounds and -megabytes must be at least 1")
+	case *on != minibrokerName && *on != "kafka":
+		return fmt.Errorf("-broker is %q, and must be minibroker or kafka", *on)
 	}
-	if b.rounds < 1 || b.megabytes < 1 {
-		return fmt.Errorf("-rounds and -megabytes must be at least 1")
+	b.onKafka = *on == "kafka"
+	if !*quick {
+		b.slowPeers, b.besideKafka = []string{saramaPeer, kafkaGo, confluent}, true
 	}
-	stop, err := b.start(ctx, *broker)
-	if err != nil {
-		return err
+	chosen := matching(pattern)
+	if len(chosen) == 0 {
+		return fmt.Errorf("no row matches %q: -list prints their names", *only)
 	}
-	defer stop()
-
-	fmt.Println("| Case | Client | CPU ns/record | Records/s | Allocations/record | Sluice's CPU against it |")
-	fmt.Println("|---|---|--:|--:|--:|--:|")
-	for _, c := range cases {
-		if pattern.MatchString(c.Name) {
-			if err = b.compare(ctx, c); err != nil {
-				return fmt.Errorf("%s: %w", c.Name, err)
-			}
+	if *list {
+		for _, r := range chosen {
+			fmt.Println(r.name)
 		}
+		return nil
 	}
-	if pattern.MatchString(handlersCase) {
-		return b.handlers(ctx, b.megabytes*1000)
+
+	err = b.run(ctx, chosen)
+	fmt.Print(b.tables()) // what was measured before a failure still stands
+	if err == nil && *chart != "" {
+		err = writeChart(*chart, b.charted)
 	}
-	return nil
+	return err
 }

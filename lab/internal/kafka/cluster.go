@@ -61,6 +61,9 @@ func (c *Cluster) Listener(protocol string) string { return c.listeners[protocol
 // DataDir returns the directory that holds a node's partitions.
 func (c *Cluster) DataDir(id int32) string { return c.nodes[id-1].dataDir() }
 
+// PID returns the ID of a node's process.
+func (c *Cluster) PID(id int32) int { return c.nodes[id-1].process.PID() }
+
 // Kill ends a node as kill -9 does, and returns once its process is gone. The
 // others take a few seconds to notice.
 func (c *Cluster) Kill(id int32) { c.nodes[id-1].kill() }

@@ -55,6 +55,9 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 	return p, nil
 }
 
+// PID returns the process's ID.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Kill ends the process as kill -9 does, and waits until it is gone.
 func (p *Process) Kill() { p.Stop(os.Kill) }
 
