@@ -42,7 +42,6 @@ func (b *bench) raceBrokers(ctx context.Context, client string, task trial.Task,
 	return b.withBroker(ctx, brokerSpec{name: minibrokerName, profileAs: minibrokerName}, func(mini *broker) error {
 		return b.withBroker(ctx, brokerSpec{name: kfakeName}, func(fake *broker) error {
 			entries := append([]*entry{enter(mini), enter(fake)}, warm...)
-			entries[0].label = client // which names its profile
 			if err := b.race(ctx, b.rounds, entries...); err != nil {
 				return err
 			}

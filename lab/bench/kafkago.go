@@ -19,7 +19,8 @@ func produceWithKafkaGo(ctx context.Context, t *trial.Trial) error {
 	room := semaphore.NewWeighted(int64(bufferBytes / t.ValueBytes)) // its own queue has no bound
 	w := &kafkago.Writer{
 		Addr: kafkago.TCP(t.Brokers...), Topic: t.Topic, Balancer: kafkago.Murmur2Balancer{}, RequiredAcks: kafkago.RequireAll,
-		BatchSize: trial.BatchBytes, BatchBytes: trial.BatchBytes, BatchTimeout: trial.Linger, Async: true,
+		BatchSize:  trial.BatchBytes / t.ValueBytes, // it allocates room for this many in every batch
+		BatchBytes: trial.BatchBytes, BatchTimeout: trial.Linger, Async: true,
 		Completion: func(messages []kafkago.Message, err error) {
 			var tally trial.Tally
 			for range messages {

@@ -42,7 +42,10 @@ func (b *bench) race(ctx context.Context, rounds int, entries ...*entry) error {
 	}
 	for round := range rounds {
 		for i, e := range entries {
-			if e.Profile = b.profile(e.label); e.InGroup {
+			if !b.row.ofBroker {
+				e.Profile = b.profile(e.label)
+			}
+			if e.InGroup {
 				e.Group = fmt.Sprintf("%s-%d-%d", e.Topic, round, i)
 			}
 			if err = b.once(ctx, e); err != nil {

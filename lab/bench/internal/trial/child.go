@@ -50,8 +50,12 @@ func (t *Trial) measure(run func(context.Context, *Trial) error) error {
 	if err := run(ctx, t); err != nil {
 		return err
 	}
+	took := time.Since(start)
+	if t.Task == Consume {
+		took = t.doneAt.Sub(start) // to close, some clients wait out a fetch that has nothing to return
+	}
 	m, n := t.Measurement, float64(t.Records)
-	m.Records, m.WallNanos, m.CPUNanos = t.Records, float64(time.Since(start))/n, float64(OwnCPU()-cpu)/n
+	m.Records, m.WallNanos, m.CPUNanos = t.Records, float64(took)/n, float64(OwnCPU()-cpu)/n
 	m.Allocations = float64(allocations()-mallocs) / n
 	if err := t.verify(); err != nil {
 		return err

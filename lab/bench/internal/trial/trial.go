@@ -85,7 +85,8 @@ type Trial struct {
 
 	keys, values [distinct][]byte
 
-	mu sync.Mutex // for Merge
+	mu     sync.Mutex // for Merge
+	doneAt time.Time
 	Tally
 }
 
@@ -195,7 +196,12 @@ func (t *Trial) Merge(part Tally) (done bool) {
 }
 
 // Done reports whether every record has been counted.
-func (t *Trial) Done() bool { return t.records >= t.Records }
+func (t *Trial) Done() bool {
+	if t.records >= t.Records && t.doneAt.IsZero() {
+		t.doneAt = time.Now()
+	}
+	return !t.doneAt.IsZero()
+}
 
 func (t *Trial) verify() error {
 	switch {
