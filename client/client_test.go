@@ -72,7 +72,7 @@ func TestAClusterThatMovedIsFoundFromTheBootstrapAddress(t *testing.T) {
 		network, dir := new(memnet.Network), t.TempDir()
 		var current atomic.Pointer[string]
 		start := func(addr string) *minibroker.Broker {
-			broker, err := minibroker.Start(t.Context(), minibroker.Config{Addr: addr, Dir: dir, Listen: network.Listen})
+			broker, err := minibroker.Start(t.Context(), minibroker.Config{Addr: addr, Dir: dir, Listen: network.Listen, AllowAnonymous: true})
 			want.Nil(t, err)
 			t.Cleanup(func() { want.Nil(t, broker.Close()) })
 			current.Store(&addr)

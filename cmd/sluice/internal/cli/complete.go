@@ -38,6 +38,25 @@ func groupNames(ctx context.Context, adm *admin.Admin) (names []string, err erro
 	return names, err
 }
 
+var completionExamples = map[string]string{
+	"bash":       "  sluice completion bash > ~/.local/share/bash-completion/completions/sluice",
+	"zsh":        `  sluice completion zsh > "${fpath[1]}/_sluice"`,
+	"fish":       "  sluice completion fish > ~/.config/fish/completions/sluice.fish",
+	"powershell": "  sluice completion powershell | Out-String | Invoke-Expression",
+}
+
+// addCompletionCommand makes cobra's command a group like the others, with examples.
+// root's output must be set first.
+func addCompletionCommand(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	stock, _, _ := root.Find([]string{"completion"}) // it has just been added
+	root.RemoveCommand(stock)
+	for _, shell := range stock.Commands() {
+		shell.Example = completionExamples[shell.Name()]
+	}
+	root.AddCommand(group(stock.Name(), "Print a script with which a shell completes commands, flags, topics and groups", stock.Commands()...))
+}
+
 // addCompletions lets a shell complete the values of flags, and the names of topics and
 // groups, for a command and all beneath it.
 func (a *app) addCompletions(cmd *cobra.Command) {

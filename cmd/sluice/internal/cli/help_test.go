@@ -17,7 +17,6 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 		want.That(t, cmd.Example != "", "%s has no example", cmd.CommandPath())
 		for _, line := range invocation.FindAllStringSubmatch(strings.ReplaceAll(cmd.Example, "\\\n", ""), -1) {
 			root := new(app).root()
-			root.InitDefaultCompletionCmd()
 			found, args, err := root.Find(strings.Fields(line[1]))
 			want.Nil(t, err)
 			want.That(t, !found.HasSubCommands() || found.Name() == "cluster", "%q names no command", line[0])

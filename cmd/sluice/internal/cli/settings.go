@@ -59,6 +59,9 @@ func (c *connection) load(given map[string]string) (*client.Settings, error) {
 	if c.file == "" {
 		return properties.FromMap(given)
 	}
+	if info, err := os.Stat(c.file); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
+		c.app.note("%s is empty", c.file) // as a failed export leaves it, and the defaults have no security
+	}
 	loaded, err := properties.Load(c.file, given)
 	if err != nil || !c.impersonal {
 		return loaded, err
