@@ -132,7 +132,7 @@ func (a App) Try(ctx context.Context, cl *client.Client, faults func(ctx context
 	return v, nil
 }
 
-// settle waits until the groups have caught up and no transaction is open, and returns
+// settle waits until the groups and copies have caught up and no transaction is open, and returns
 // the last history that it took.
 func (a App) settle(ctx context.Context, cl *client.Client, w *Witness, consumed <-chan struct{}) (*history, error) {
 	deadline := time.Now().Add(a.Patience)

@@ -13,8 +13,9 @@ import (
 // A history is all that a verdict rests on.
 type history struct {
 	// What the application promises.
-	groups map[string][]string
-	copies map[string]string
+	groups             map[string][]string
+	copies             map[string]string
+	produces, consumes bool
 
 	// What it told the witness, in order.
 	sends        []send
@@ -102,14 +103,27 @@ func (h *history) caughtUp() bool {
 			return false
 		}
 	}
-	return true
+	return h.isCopied()
+}
+
+// isCopied is needed for a copier whose group the application has not named.
+func (h *history) isCopied() bool {
+	stored := make(map[name]bool)
+	for _, e := range h.committed {
+		stored[name{e.topic, e.id}] = true
+	}
+	return !slices.ContainsFunc(h.committed, func(e entry) bool {
+		to, copied := h.copies[e.topic]
+		return copied && !stored[name{to, e.id}]
+	})
 }
 
 // gather takes a history while the application may still be running. Its steps go from
 // effect to cause, so that what a group has committed is among the handlings, and what
 // was handled is in the logs.
 func (a App) gather(ctx context.Context, cl *client.Client, w *Witness) (*history, error) {
-	h, adm := &history{groups: a.Groups, copies: a.Copies, positions: make(map[groupPartition]int64)}, admin.New(cl)
+	h := &history{groups: a.Groups, copies: a.Copies, produces: a.Produce != nil, consumes: a.Consume != nil, positions: make(map[groupPartition]int64)}
+	adm := admin.New(cl)
 	if err := h.readPositions(ctx, adm); err != nil {
 		return nil, err
 	}

@@ -15,6 +15,8 @@ type lane struct {
 	key       string
 }
 
+func (e entry) lane() lane { return lane{e.topic, e.partition, e.key} }
+
 // A trial is a history, indexed.
 type trial struct {
 	*history
@@ -51,9 +53,8 @@ func judge(h *history) Verdict {
 	for _, from := range slices.Sorted(maps.Keys(h.copies)) {
 		t.checkCopy(from, h.copies[from])
 	}
-	if t.Acknowledged+t.Handled == 0 {
-		t.find(Untested, "the witness heard of no record that was acknowledged or handled")
-	}
+	t.checkOrigins()
+	t.checkTestimony()
 	return t.Verdict
 }
 
@@ -104,7 +105,7 @@ func (t *trial) checkOrder(records []entry, verb string) {
 		if e.key == "" || seen[e.place] {
 			continue
 		}
-		l := lane{e.topic, e.partition, e.key}
+		l := e.lane()
 		if before, ok := last[l]; ok && before.offset > e.offset {
 			t.find(Reordered, "%v was %s before %v, with key %.60q", before, verb, e, e.key)
 		}
@@ -150,7 +151,9 @@ func (t *trial) checkAtomicity() {
 // checkHandlings wants each record that was handled to be committed where it was seen.
 func (t *trial) checkHandlings() {
 	t.Handled = len(t.handlings)
+	order := make(map[string][]entry)
 	for _, h := range t.handlings {
+		order[h.group] = append(order[h.group], h.entry)
 		switch id, ok := t.at[h.place]; {
 		case !ok:
 			t.find(Inconsistent, "group %s handled %v, where there is now no record", h.group, h.entry)
@@ -160,17 +163,18 @@ func (t *trial) checkHandlings() {
 			t.find(AbortedRead, "group %s handled %v", h.group, h.entry)
 		}
 	}
+	for _, group := range slices.Sorted(maps.Keys(order)) {
+		t.checkOrder(order[group], "handled by group "+group)
+	}
 }
 
 func (t *trial) checkGroup(group string) {
-	var order []entry
 	handled := make(map[name]bool)
 	for _, h := range t.handlings {
 		if h.group == group {
-			handled[name{h.topic, h.id}], order = true, append(order, h.entry)
+			handled[name{h.topic, h.id}] = true
 		}
 	}
-	t.checkOrder(order, "handled by group "+group)
 
 	stalled := make(map[groupPartition]bool)
 	for _, e := range t.committed {
@@ -185,17 +189,51 @@ func (t *trial) checkGroup(group string) {
 	}
 }
 
+// checkCopy wants order only among records that shared a lane before they were copied.
 func (t *trial) checkCopy(from, to string) {
-	var order []entry
+	var lanes []lane
+	copies := make(map[lane][]entry)
 	for _, e := range t.committed {
 		switch copied, ok := t.stored[name{to, e.id}]; {
-		case e.topic == from && ok:
-			order = append(order, copied)
-		case e.topic == from:
+		case e.topic != from:
+		case !ok:
 			t.find(Lost, "%v has no copy in %s", e, to)
-		case e.topic == to && t.stored[name{from, e.id}] == entry{}:
-			t.find(AbortedRead, "%v is a copy of no committed record of %s", e, from)
+		case e.key != "":
+			if copies[e.lane()] == nil {
+				lanes = append(lanes, e.lane())
+			}
+			copies[e.lane()] = append(copies[e.lane()], copied)
 		}
 	}
-	t.checkOrder(order, "in "+from)
+	for _, l := range lanes {
+		t.checkOrder(copies[l], "in "+from)
+	}
+}
+
+// checkOrigins wants a committed original for each copy. Several topics may be copied to one.
+func (t *trial) checkOrigins() {
+	targets, explained := make(map[string]bool), make(map[name]bool)
+	for _, e := range t.committed {
+		explained[name{t.copies[e.topic], e.id}] = true
+	}
+	for _, to := range t.copies {
+		targets[to] = true
+	}
+	for _, e := range t.committed {
+		if targets[e.topic] && !explained[name{e.topic, e.id}] {
+			t.find(AbortedRead, "%v is a copy of no committed record", e)
+		}
+	}
+}
+
+// checkTestimony keeps an application that tells the witness nothing from passing.
+func (t *trial) checkTestimony() {
+	switch {
+	case t.Acknowledged+t.Handled == 0:
+		t.find(Untested, "the witness heard of no record that was acknowledged or handled")
+	case t.produces && t.Acknowledged == 0:
+		t.find(Untested, "the witness heard of no record that was acknowledged")
+	case t.consumes && t.Handled+len(t.groups)+len(t.copies) == 0:
+		t.find(Untested, "the witness heard of no record that was handled")
+	}
 }

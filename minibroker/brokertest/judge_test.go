@@ -41,6 +41,11 @@ func (h *history) hide(e entry) {
 	h.committed = slices.DeleteFunc(h.committed, func(other entry) bool { return other == e })
 }
 
+func (h *history) swapCopies() { h.committed[4].id, h.committed[5].id = "b", "a" }
+
+// unsent leaves nothing to say where a is.
+func (h *history) unsent() { h.groups, h.handlings, h.sends = nil, nil, h.sends[1:] }
+
 func (h *history) unread() { h.groups, h.copies, h.handlings = nil, nil, nil }
 
 func TestEachBrokenPromiseIsFoundAndNothingElse(t *testing.T) {
@@ -59,27 +64,37 @@ func TestEachBrokenPromiseIsFoundAndNothingElse(t *testing.T) {
 			h.sends = slices.Insert(h.sends, 1, h.sends[1])
 			h.sends[1].outcome = failed
 		}, ""},
-		"a record is stored twice":  {func(h *history) { h.unread(); h.store(in(7, "a")) }, Duplicated},
-		"a record is copied twice":  {func(h *history) { h.store(out(4, "a")) }, Duplicated},
-		"sends are swapped":         {func(h *history) { h.sends[0], h.sends[1] = h.sends[1], h.sends[0] }, Reordered},
-		"handlings are swapped":     {func(h *history) { h.handlings = h.handlings[1:] }, Reordered},
-		"copies are swapped":        {func(h *history) { h.committed[4].id, h.committed[5].id = "b", "a" }, Reordered},
-		"two keys' are swapped":     {func(h *history) { h.handlings = h.handlings[1:]; h.handlings[0].key = "other" }, ""},
-		"an offset was misreported": {func(h *history) { h.sends[0].offset = 1 }, Inconsistent},
-		"an offset was not told":    {func(h *history) { h.sends[0].offset = -1 }, ""},
-		"an offset held another":    {func(h *history) { h.handlings = append(h.handlings, handling{"g", in(3, "ghost")}) }, Inconsistent},
-		"a handled record is gone":  {func(h *history) { h.handlings = append(h.handlings, handling{"g", in(9, "ghost")}) }, Inconsistent},
-		"an aborted one is handled": {func(h *history) { h.handlings = append(h.handlings, handling{"g", in(5, "x")}) }, AbortedRead},
-		"an aborted one is copied":  {func(h *history) { h.store(out(4, "x")) }, AbortedRead},
-		"an abort is committed":     {func(h *history) { h.transactions[0] = failed }, AbortedRead},
-		"outcomes are unknown":      {func(h *history) { clear(h.transactions) }, ""},
-		"a transaction is torn":     {func(h *history) { h.unread(); clear(h.transactions); h.hide(in(3, "d")) }, Torn},
-		"a transaction is open":     {func(h *history) { h.open = []place{{"in", 0, 7}} }, Hanging},
-		"a record is skipped":       {func(h *history) { h.handlings = h.handlings[:5] }, Unhandled},
-		"another group handled it":  {func(h *history) { h.handlings[5].group = "other" }, Unhandled},
-		"a group is one behind":     {func(h *history) { h.positions[groupPartition{"g", "in", 0}] = 3 }, Stalled},
-		"a group never committed":   {func(h *history) { clear(h.positions) }, Stalled},
-		"nothing happened":          {func(h *history) { *h = history{} }, Untested},
+		"a record is stored twice":     {func(h *history) { h.unread(); h.store(in(7, "a")) }, Duplicated},
+		"a record is copied twice":     {func(h *history) { h.store(out(4, "a")) }, Duplicated},
+		"sends are swapped":            {func(h *history) { h.sends[0], h.sends[1] = h.sends[1], h.sends[0] }, Reordered},
+		"handlings are swapped":        {func(h *history) { h.handlings = h.handlings[1:] }, Reordered},
+		"copies are swapped":           {(*history).swapCopies, Reordered},
+		"two keys' are swapped":        {func(h *history) { h.handlings = h.handlings[1:]; h.handlings[0].key = "other" }, ""},
+		"an offset was misreported":    {func(h *history) { h.sends[0].offset = 1 }, Inconsistent},
+		"an offset was not told":       {func(h *history) { h.sends[0].offset = -1 }, ""},
+		"an offset held another":       {func(h *history) { h.handlings = append(h.handlings, handling{"g", in(3, "ghost")}) }, Inconsistent},
+		"a handled record is gone":     {func(h *history) { h.handlings = append(h.handlings, handling{"g", in(9, "ghost")}) }, Inconsistent},
+		"an aborted one is handled":    {func(h *history) { h.handlings = append(h.handlings, handling{"g", in(5, "x")}) }, AbortedRead},
+		"an aborted one is copied":     {func(h *history) { h.store(out(4, "x")) }, AbortedRead},
+		"an abort is committed":        {func(h *history) { h.transactions[0] = failed }, AbortedRead},
+		"outcomes are unknown":         {func(h *history) { clear(h.transactions) }, ""},
+		"a transaction is torn":        {func(h *history) { h.unread(); clear(h.transactions); h.hide(in(3, "d")) }, Torn},
+		"a transaction is open":        {func(h *history) { h.open = []place{{"in", 0, 7}} }, Hanging},
+		"a record is skipped":          {func(h *history) { h.handlings = h.handlings[:5] }, Unhandled},
+		"another group handled it":     {func(h *history) { h.handlings[5].group = "other" }, Unhandled},
+		"a group is one behind":        {func(h *history) { h.positions[groupPartition{"g", "in", 0}] = 3 }, Stalled},
+		"a group never committed":      {func(h *history) { clear(h.positions) }, Stalled},
+		"copies of two partitions mix": {func(h *history) { h.unsent(); h.committed[0].partition = 1; h.swapCopies() }, ""},
+		"copies of two keys get one":   {func(h *history) { h.unsent(); h.committed[0].key = "other"; h.swapCopies() }, ""},
+		"two topics are copied to one": {func(h *history) {
+			h.copies["more"] = "out"
+			h.store(entry{place{"more", 0, 0}, "key", "m"})
+			h.store(out(4, "m"))
+		}, ""},
+		"an unnamed group swaps": {func(h *history) { h.groups, h.handlings = nil, h.handlings[1:] }, Reordered},
+		"no send is witnessed":   {func(h *history) { h.produces, h.sends = true, nil }, Untested},
+		"no work is witnessed":   {func(h *history) { h.consumes = true; h.unread() }, Untested},
+		"nothing happened":       {func(h *history) { *h = history{} }, Untested},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := soundHistory()
@@ -89,7 +104,7 @@ func TestEachBrokenPromiseIsFoundAndNothingElse(t *testing.T) {
 				wanted = []Finding{tc.found}
 			}
 			want.Equal(t, slices.Collect(maps.Keys(judge(h).Findings)), wanted)
-			want.Equal(t, h.caughtUp(), tc.found != Stalled)
+			want.Equal(t, h.caughtUp(), tc.found != Stalled && name != "a copy is missing")
 		})
 	}
 }
