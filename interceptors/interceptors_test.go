@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/client/admin"
 	"github.com/sluice/sluice/consumer"
 	"github.com/sluice/sluice/interceptors"
 	"github.com/sluice/sluice/internal/want"
@@ -23,7 +24,9 @@ type message = client.Message[string, []byte]
 
 // inBubble runs a test with a broker, and a clock that starts at the year 2000.
 func inBubble(t *testing.T, test func(*testing.T, *brokertest.Env)) {
-	synctest.Test(t, func(t *testing.T) { test(t, brokertest.NewInMemory(t, minibroker.Config{})) })
+	synctest.Test(t, func(t *testing.T) {
+		test(t, brokertest.NewInMemory(t, minibroker.Config{}, admin.Topic{Name: "orders"}))
+	})
 }
 
 // send returns once each message has had its result, whatever that is.

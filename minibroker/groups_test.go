@@ -25,7 +25,7 @@ func TestEveryVersionCommitsAndFetchesWhatExists(t *testing.T) {
 			for _, p := range c.Do(commit).(*kmsg.OffsetCommitResponse).Topics[0].Partitions {
 				codes = append(codes, wire.Code(p.ErrorCode))
 			}
-			Equal(t, "codes", codes, []wire.Code{wire.None, wire.None, wire.UnknownTopicOrPartition})
+			Equal(t, "codes", codes, []wire.Code{wire.UnknownTopicOrPartition, wire.None, wire.None}) // in Kafka's order
 
 			fetched := c.Do(&kmsg.OffsetFetchRequest{
 				Version: version, Group: "g", Topics: []kmsg.OffsetFetchRequestTopic{{Topic: "t", Partitions: []int32{0, 2}}},

@@ -73,6 +73,9 @@ func (s *sequence) incrementalAlterConfigs() {
 			}
 			r.Configs = append(r.Configs, edit)
 		}
+		if len(r.Configs) == 1 && s.oneIn(10) { // among several faults, Kafka would pick by hash
+			r.Configs[0].Op = 9
+		}
 		req.Resources = append(req.Resources, r)
 	}
 	s.change(req)

@@ -60,6 +60,8 @@ func startKafka(t *testing.T) string {
 		// Plan within the heartbeat that calls for it, as the minibroker does.
 		"group.consumer.assignment.interval.ms":  "0",
 		"group.consumer.assignor.offload.enable": "false",
+		// Notice a transaction's timeout soon.
+		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "100",
 		// Do not remove segments in the background, nor wait for more to write.
 		"log.initial.task.delay.ms":          "86400000",
 		"controller.quorum.append.linger.ms": "0",

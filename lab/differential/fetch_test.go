@@ -49,7 +49,13 @@ func (r *reader) fetchRequest(version int16) *kmsg.FetchRequest {
 	return req
 }
 
-func (r *reader) fetch() { r.do(r.fetchRequest(r.version(kmsg.Fetch))) }
+func (r *reader) fetch() {
+	req := r.fetchRequest(r.version(kmsg.Fetch))
+	if r.oneIn(20) {
+		r.moves(1, func() { req.IsolationLevel = 2 }, func() { req.Topics[0].Partitions[0].PartitionMaxBytes = -1 }, func() { req.MaxBytes = -1 })
+	}
+	r.do(req)
+}
 
 func (r *reader) fetchInSession() {
 	const hasSessions = 7
@@ -75,7 +81,7 @@ func (r *reader) fetchInSession() {
 
 func (r *reader) listOffsets() {
 	s := r.sequence
-	req := &kmsg.ListOffsetsRequest{Version: s.version(kmsg.ListOffsets), ReplicaID: -1, IsolationLevel: pick[int8](s, 0, 1), TimeoutMillis: timeoutMillis}
+	req := &kmsg.ListOffsetsRequest{Version: s.version(kmsg.ListOffsets), ReplicaID: -1, IsolationLevel: mostly(s, pick[int8](s, 0, 1), 0, 1, 2), TimeoutMillis: timeoutMillis}
 	for _, t := range s.someTopicsOrTwins() {
 		wanted := kmsg.ListOffsetsRequestTopic{Topic: t.name}
 		for _, index := range s.somePartitions(t) {

@@ -157,10 +157,12 @@ func store(s *sequence) {
 	if setting == smallSegments {
 		deleteRecords = r.fetch // Kafka would keep deleted segments until its next check
 	}
-	settings := []string{pick(s, "cleanup.policy=compact", "cleanup.policy=compact,delete", "index.interval.bytes=100")}
-	if r.sameSizes {
-		settings = append(settings, pick(s, "flush.messages=1000", "max.decompressed.message.bytes=200"))
-	} else {
+	settings := []string{
+		pick(s, "cleanup.policy=compact", "cleanup.policy=compact,delete", "index.interval.bytes=100"),
+		pick(s, "flush.messages=1000", "max.decompressed.message.bytes=200"),
+	}
+	if !r.sameSizes {
+		s.views[0].recompresses, s.views[1].recompresses = true, true
 		settings = append(settings, "compression.type="+pick(s, "uncompressed", "gzip", "snappy", "lz4", "zstd"))
 	}
 	if !r.sameTimes {

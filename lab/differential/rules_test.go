@@ -26,10 +26,28 @@ var (
 	times = []string{"LogAppendTime", "Timestamp", "LastTimestamp", "StartTimestamp"}
 	// A generated ID is replaced by an alias, so it must recur where the other broker's does.
 	generated = []string{"ClusterID", "TopicID", "ProducerID", "ProducerIDFilters", "SessionID", "MemberID", "LeaderID"}
-	// Lists are sorted, since Kafka's come out of hash tables. In these the order has a meaning.
-	ordered = []string{"Replicas", "ISR", "ConfigSynonyms", "ErrorRecords"}
-	// Batches are compared decompressed, under the rules above, since two compressors
-	// need not write the same bytes.
+	// These lists are sorted, since Kafka's come out of hash tables. All others keep their order.
+	hashed = map[kmsg.Key][]string{
+		kmsg.Produce:                {"Topics", "Partitions"},
+		kmsg.ListOffsets:            {"Topics", "Partitions"},
+		kmsg.DeleteRecords:          {"Topics", "Partitions"},
+		kmsg.DescribeProducers:      {"ActiveProducers"},
+		kmsg.Metadata:               {"Topics"},
+		kmsg.CreatePartitions:       {"Topics"},
+		kmsg.DeleteTopics:           {"Topics"},
+		kmsg.DescribeConfigs:        {"Configs"},
+		kmsg.JoinGroup:              {"Members"},
+		kmsg.ConsumerGroupHeartbeat: {"Topics", "Partitions"},
+		kmsg.OffsetFetch:            {"Topics", "Partitions"},
+		kmsg.ListGroups:             {"Groups"},
+		kmsg.DescribeGroups:         {"Groups", "Members"},
+		kmsg.ConsumerGroupDescribe:  {"Groups", "Members", "SubscribedTopics", "TopicPartitions", "Partitions"},
+		kmsg.DeleteGroups:           {"Groups"},
+		kmsg.AddPartitionsToTxn:     {"Topics", "Partitions"},
+		kmsg.DescribeTransactions:   {"Topics", "Partitions"},
+	}
+	// Batches come under the rules above. If a broker compresses them itself, they are
+	// compared decompressed, since two compressors need not write the same bytes.
 	batches = []string{"RecordBatches"}
 )
 
@@ -43,6 +61,8 @@ type view struct {
 	port    int64
 	aliases map[any]any // by the broker's ID
 	ids     map[any]any // by alias
+
+	recompresses bool
 }
 
 // normalise applies the rules in place.
@@ -55,7 +75,7 @@ func (w *view) normalise(resp kmsg.Response) {
 			v.SetInt(9092)
 		case slices.Contains(times, field):
 			v.SetInt(timeless(v.Int()))
-		case isList(v) && !slices.Contains(ordered, field):
+		case isList(v) && slices.Contains(hashed[kmsg.Key(resp.Key())], field):
 			w.sort(field, v)
 		}
 	})
@@ -149,7 +169,10 @@ func (w *view) spellOut(b []byte) (text []byte) {
 			return fmt.Appendf(text, "and %d bytes more\n", len(b))
 		}
 		damage := batch.Verify(b[:h.Size])
-		records, err := codecs.Decompress(nil, b[batch.HeaderSize:h.Size], h.Attributes.Codec())
+		records := b[batch.HeaderSize:h.Size]
+		if w.recompresses {
+			records, err = codecs.Decompress(nil, records, h.Attributes.Codec())
+		}
 		b = b[h.Size:]
 		if h.ProducerID >= 0 {
 			h.ProducerID = w.alias(h.ProducerID).(int64)

@@ -6,8 +6,6 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/sluice/sluice/internal/wire"
 )
 
 const timeoutMillis = 60_000
@@ -168,12 +166,9 @@ func (s *sequence) metadata() {
 	if req.AllowAutoTopicCreation = creates; creates {
 		t := pick(s, s.topics[0], &topic{name: "no spaces"})
 		req.Topics = []kmsg.MetadataRequestTopic{{Topic: &t.name}}
-		if t == s.topics[0] && t.partitions == 0 {
-			// Kafka creates it in the background.
-			until(s, req, func(r *kmsg.MetadataResponse) bool { return wire.Code(r.Topics[0].ErrorCode) == wire.None })
-			s.refresh()
+		if s.do(req); t == s.topics[0] && t.partitions == 0 {
+			s.awaitCreation(req)
 		}
-		s.do(req)
 		return
 	}
 	type which = kmsg.MetadataRequestTopic

@@ -67,6 +67,12 @@ func (s *sequence) awaitMetadata() {
 	}
 }
 
+// awaitCreation returns once Kafka has created, in the background, the topic that a request named.
+func (s *sequence) awaitCreation(req *kmsg.MetadataRequest) {
+	until(s, req, func(r *kmsg.MetadataResponse) bool { return r.Topics[0].ErrorCode == 0 })
+	s.refresh()
+}
+
 // awaitCoordinators has both internal topics created, and every partition of them loaded.
 func (s *sequence) awaitCoordinators() {
 	for kind := range int8(2) {

@@ -1,4 +1,3 @@
 // Package transactions tests the minibroker's transactions with what we did not
-// write: franz-go, the Java client, Kafka Streams, Kafka's tools, and Kafka's own
-// answers to the same requests.
+// write: franz-go, the Java client, Kafka Streams and Kafka's tools.
 package transactions

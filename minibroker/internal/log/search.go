@@ -1,9 +1,14 @@
 package log
 
 import (
+	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
+
+	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 // A Mark is a place in a log.
@@ -15,6 +20,10 @@ type Mark struct {
 
 // NoMark is the answer of a search that finds nothing.
 var NoMark = Mark{Offset: -1, Timestamp: noTimestamp, LeaderEpoch: NoEpoch}
+
+// errRecordTooLarge ends a search, as in Kafka. Such a record is in a log only if the
+// broker compressed it, or the limit has been lowered.
+var errRecordTooLarge = fmt.Errorf("%w: a record is above max.decompressed.message.bytes", wire.InvalidRecord)
 
 // FindTime returns the first record, in offset order, that is stamped at or
 // after timestamp. Timestamps need not rise with offsets.
@@ -48,6 +57,9 @@ func (l *Log) findTime(timestamp, from int64) (Mark, error) {
 		}
 		mark, err := l.findTimeIn(s, timestamp, from)
 		s.file.Release()
+		if errors.Is(err, errRecordTooLarge) {
+			return NoMark, err
+		}
 		switch err = readError(err); {
 		case l.overtaken(s, err):
 		case err != nil || mark != NoMark:
@@ -67,6 +79,9 @@ func (l *Log) findTimeIn(s *segment, timestamp, from int64) (Mark, error) {
 	if err != nil {
 		return NoMark, err
 	}
+	l.mu.Lock()
+	limit := l.config.MaxDecompressedBytes
+	l.mu.Unlock()
 	c := l.walk(s, position, s.Size, seekWindow)
 	defer c.close()
 	for h := &c.header; ; {
@@ -83,10 +98,18 @@ func (l *Log) findTimeIn(s *segment, timestamp, from int64) (Mark, error) {
 			return NoMark, err
 		}
 		for i := range records {
+			if h.Attributes.Codec() != batch.None && len(c.plain) > limit && bodySize(&records[i]) > int64(limit) {
+				return NoMark, errRecordTooLarge
+			}
 			mark := Mark{h.BaseOffset + int64(records[i].OffsetDelta), h.Timestamp(&records[i]), h.LeaderEpoch}
 			if mark.Timestamp >= timestamp && mark.Offset >= from {
 				return mark, nil
 			}
 		}
 	}
+}
+
+func bodySize(r *batch.Record) int64 {
+	size, _ := binary.Varint(r.AppendTo(nil))
+	return size
 }

@@ -53,7 +53,32 @@ func (c *conn) commitKnown(req *kmsg.OffsetCommitRequest, byID bool, decide func
 			*code = int16(codes[i])
 		}
 	}
+	listUnknownFirst(topics, func(t kmsg.OffsetCommitResponseTopic) []kmsg.OffsetCommitResponseTopicPartition { return t.Partitions },
+		func(p kmsg.OffsetCommitResponseTopicPartition) int16 { return p.ErrorCode })
 	return topics
+}
+
+// listUnknownFirst gives Kafka's order, in which the group's answers follow the broker's own.
+func listUnknownFirst[T, P any](topics []T, partitions func(T) []P, code func(P) int16) {
+	unknown := func(p P) bool { return isUnknown(wire.Code(code(p))) }
+	for _, t := range topics {
+		moveToFront(partitions(t), unknown)
+	}
+	moveToFront(topics, func(t T) bool { return len(partitions(t)) > 0 && unknown(partitions(t)[0]) })
+}
+
+// moveToFront keeps the order among those that it moves, and among the rest.
+func moveToFront[T any](items []T, moves func(T) bool) {
+	var rest []T
+	front := items[:0]
+	for _, item := range items {
+		if moves(item) {
+			front = append(front, item)
+		} else {
+			rest = append(rest, item)
+		}
+	}
+	copy(items[len(front):], rest)
 }
 
 func (c *conn) offsetFetch(ctx context.Context, req *kmsg.OffsetFetchRequest, resp *kmsg.OffsetFetchResponse) {
@@ -140,4 +165,6 @@ func (c *conn) offsetDelete(ctx context.Context, req *kmsg.OffsetDeleteRequest, 
 		}
 		resp.Topics = append(resp.Topics, results)
 	}
+	listUnknownFirst(resp.Topics, func(t kmsg.OffsetDeleteResponseTopic) []kmsg.OffsetDeleteResponseTopicPartition { return t.Partitions },
+		func(p kmsg.OffsetDeleteResponseTopicPartition) int16 { return p.ErrorCode })
 }

@@ -139,9 +139,19 @@ func (c *conn) alter(ctx context.Context, alterations []alteration, dryRun bool)
 	for _, a := range alterations {
 		asked[a.resource]++
 	}
+	malformed := make([]error, len(alterations))
+	var spoilt error // Kafka then refuses all that is not malformed
+	for i, a := range alterations {
+		if malformed[i] = a.check(); asked[a.resource] > 1 {
+			malformed[i] = errNamedTwice
+		}
+		if malformed[i] == nil {
+			spoilt = cmp.Or(spoilt, a.checkOperations())
+		}
+	}
 	errs := c.change(ctx, len(alterations), dryRun, func(d *controller.Draft, i int) error {
-		if asked[alterations[i].resource] > 1 {
-			return errNamedTwice
+		if err := cmp.Or(malformed[i], spoilt); err != nil {
+			return err
 		}
 		return c.alterOne(d, &alterations[i])
 	})
@@ -165,9 +175,6 @@ func (c *conn) alter(ctx context.Context, alterations []alteration, dryRun bool)
 }
 
 func (c *conn) alterOne(d *controller.Draft, a *alteration) error {
-	if err := a.check(); err != nil {
-		return err
-	}
 	if a.kind == kmsg.ConfigResourceTypeBroker {
 		return c.alterNode(d, a)
 	}
@@ -241,12 +248,19 @@ func (a *alteration) check() error {
 		switch {
 		case seen[edit.Name]:
 			return fmt.Errorf("%w: setting %.100q is given twice", wire.InvalidRequest, edit.Name)
-		case edit.Op < kmsg.IncrementalAlterConfigOpSet || edit.Op > kmsg.IncrementalAlterConfigOpSubtract:
-			return fmt.Errorf("%w: unknown operation %d", wire.InvalidRequest, edit.Op)
 		case edit.Value == nil && edit.Op != kmsg.IncrementalAlterConfigOpDelete:
 			return fmt.Errorf("%w: setting %.100q has no value", wire.InvalidRequest, edit.Name)
 		}
 		seen[edit.Name] = true
+	}
+	return nil
+}
+
+func (a *alteration) checkOperations() error {
+	for _, edit := range a.edits {
+		if edit.Op < kmsg.IncrementalAlterConfigOpSet || edit.Op > kmsg.IncrementalAlterConfigOpSubtract {
+			return fmt.Errorf("%w: unknown operation %d", wire.UnknownServerError, edit.Op)
+		}
 	}
 	return nil
 }

@@ -25,7 +25,9 @@ const (
 	fetchHintsLeader       = 16
 )
 
-const readCommitted = 1
+const readUncommitted, readCommitted = 0, 1
+
+func isIsolationLevel(level int8) bool { return level == readUncommitted || level == readCommitted }
 
 // sessionErrors fail a whole fetch. Any other error is a partition's.
 var sessionErrors = []wire.Code{wire.FetchSessionIDNotFound, wire.InvalidFetchSessionEpoch, wire.FetchSessionTopicIDError}
@@ -81,7 +83,35 @@ func (c *conn) fetchFailing(req *kmsg.FetchRequest, failing *fault.Rule) reply {
 		}
 	}
 	f.look()
+	if !isIsolationLevel(req.IsolationLevel) && f.session.hasReplica() {
+		return f.refuse(wire.UnknownServerError)
+	}
 	return f
+}
+
+// refuse fails the whole fetch. As in Kafka, its session has moved on all the same.
+func (f *fetchReply) refuse(code wire.Code) reply {
+	for _, t := range f.round {
+		t.result.Records.Release()
+		t.inRound, t.result, t.err = false, replica.Result{}, nil
+		t.ReplicaChanged() // the client has not heard of it
+	}
+	f.conn.sessions.release(f.session, false)
+	resp := &kmsg.FetchResponse{Version: f.request.Version, ErrorCode: int16(code), SessionID: f.request.SessionID}
+	if resp.Version >= fetchUsesTopicIDs {
+		return message{resp}
+	}
+	for _, topic := range f.request.Topics {
+		results := kmsg.FetchResponseTopic{Topic: topic.Topic}
+		for _, p := range topic.Partitions {
+			result := kmsg.NewFetchResponseTopicPartition()
+			result.Partition, result.ErrorCode, result.HighWatermark = p.Partition, int16(code), -1
+			result.RecordBatches, result.AbortedTransactions = []byte{}, []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
+			results.Partitions = append(results.Partitions, result)
+		}
+		resp.Topics = append(resp.Topics, results)
+	}
+	return message{resp}
 }
 
 func (f *fetchReply) updateSession() {
@@ -124,8 +154,12 @@ func (f *fetchReply) look() {
 
 	limit := max(min(int(f.request.MaxBytes), f.conn.Settings.MaxFetchBytes), 0)
 	size, unknown, urgent := 0, 0, false
-	for _, t := range f.round {
-		f.read(t, max(limit-size, 0), size == 0)
+	for i, t := range f.round {
+		room := max(limit-size, 0)
+		if i == unknown {
+			room = min(room, int(f.request.MaxBytes)) // Kafka passes a negative limit on to its first read
+		}
+		f.read(t, room, size == 0)
 		size += t.result.Records.Size
 		if t.replica == nil {
 			unknown++ // as in Kafka, this alone does not end the wait for the others
@@ -154,6 +188,10 @@ func (f *fetchReply) read(t *target, room int, first bool) {
 	q.Committed = f.request.IsolationLevel == readCommitted
 	t.result, t.err = r.Fetch(q)
 	f.conn.reportStorageError(t.err)
+	if records := &t.result.Records; q.MaxBytes < 0 && (records.Size > 0 || records.Withheld) {
+		records.Release()
+		t.result, t.err = replica.Result{}, wire.UnknownServerError // Kafka notices only once it has records to read
+	}
 }
 
 func (f *fetchReply) ready() bool { return f.enough }
@@ -205,8 +243,8 @@ type fetchPart struct {
 	leader *leader // a hint, with some errors
 }
 
-func (p *fetchPart) isUnknown() bool {
-	return p.code == wire.UnknownTopicOrPartition || p.code == wire.UnknownTopicID
+func isUnknown(code wire.Code) bool {
+	return code == wire.UnknownTopicOrPartition || code == wire.UnknownTopicID
 }
 
 // settle ends the round, and returns what the client has to be told.
@@ -221,7 +259,7 @@ func (f *fetchReply) settle() []fetchPart {
 		news := t.err != nil || part.Records.Size > 0 || part.Redirects() ||
 			part.HighWatermark != t.highWatermark || part.LogStart != t.logStart
 		switch {
-		case part.isUnknown():
+		case isUnknown(part.code):
 			unknown = append(unknown, part)
 		case news || !f.incremental:
 			parts = append(parts, part)

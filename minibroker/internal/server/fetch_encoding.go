@@ -81,7 +81,7 @@ func (e *fetchEncoder) partition(p *fetchPart) {
 	if e.version >= fetchHasLogStart {
 		e.int64(p.LogStart)
 	}
-	if p.Aborted != nil || p.isUnknown() {
+	if p.Aborted != nil || isUnknown(p.code) {
 		e.length(len(p.Aborted))
 		for _, a := range p.Aborted {
 			e.int64(a.ProducerID)

@@ -264,3 +264,37 @@ func TestAListIsDescribedWithoutRepeats(t *testing.T) {
 		Equal(t, "policy", *resp.(*kmsg.DescribeConfigsResponse).Resources[0].Configs[0].Value, "delete,compact")
 	})
 }
+
+func TestAFetchWithANegativeLimitOrAnUnknownIsolationLevelFails(t *testing.T) {
+	withBroker(t, func(t *testing.T, f *fixture) {
+		f.Create("t", 1)
+		f.Produce("t", 0, "a")
+		for name, spoil := range map[string]func(*kmsg.FetchRequest){
+			"the request's limit":   func(req *kmsg.FetchRequest) { req.MaxBytes = -1 },
+			"the partition's limit": func(req *kmsg.FetchRequest) { req.Topics[0].Partitions[0].PartitionMaxBytes = -1 },
+			"the isolation level":   func(req *kmsg.FetchRequest) { req.IsolationLevel = 2 },
+		} {
+			req := FetchRequest("t", 0)
+			spoil(req)
+			Equal(t, name, wire.Code(Fetched(f.Do(req))[0].ErrorCode), wire.UnknownServerError)
+		}
+
+		id := f.fetch(inSession(FetchRequest("t", 1), 0, 0)).SessionID
+		f.Produce("t", 0, "b")
+		spoilt := inSession(FetchRequest("t", 1), id, 1)
+		spoilt.IsolationLevel = 2
+		WantCode(t, f.fetch(spoilt).ErrorCode, wire.UnknownServerError)
+		Equal(t, "the session's next fetch", summary(t, f.fetch(inSession(FetchRequest("t"), id, 2))), "0:b")
+	})
+}
+
+func TestASearchByTimeStopsAtARecordAboveTheLimit(t *testing.T) {
+	withBroker(t, func(t *testing.T, f *fixture) {
+		f.Create("t", 1, "max.decompressed.message.bytes=10", "compression.type=gzip")
+		f.Produce("t", 0, "five!")
+		resp := f.Do(&kmsg.ListOffsetsRequest{Version: 1, ReplicaID: -1, Topics: []kmsg.ListOffsetsRequestTopic{{
+			Topic: "t", Partitions: []kmsg.ListOffsetsRequestTopicPartition{{}},
+		}}}).(*kmsg.ListOffsetsResponse)
+		WantCode(t, resp.Topics[0].Partitions[0].ErrorCode, wire.InvalidRecord)
+	})
+}

@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -34,11 +35,11 @@ func (c *conn) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *km
 		}
 		return
 	}
-	var refused map[string]error
-	if c.Settings.AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < metadataCanForbidCreation) {
-		refused = c.autoCreate(ctx, names)
-	}
+	// Kafka creates a topic after it has answered, so a client has to ask again.
 	image := c.Controller.Image()
+	if c.Settings.AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < metadataCanForbidCreation) {
+		c.autoCreate(ctx, image, names)
+	}
 	for _, e := range c.endpoints(image) {
 		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: e.Node, Host: e.Host, Port: e.Port, Rack: e.rack()})
 	}
@@ -63,7 +64,7 @@ func (c *conn) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *km
 		if t := image.Topic(name); t != nil {
 			resp.Topics = append(resp.Topics, describeTopic(t))
 		} else {
-			err := cmp.Or(controller.CheckName(name), refused[name], error(wire.UnknownTopicOrPartition))
+			err := cmp.Or(controller.CheckName(name), error(wire.UnknownTopicOrPartition))
 			resp.Topics = append(resp.Topics, missingTopic(&name, controller.ID{}, err))
 		}
 	}
@@ -101,14 +102,13 @@ func requestedTopics(req *kmsg.MetadataRequest) (names []string, ids []controlle
 	return names, nil, nil
 }
 
-// autoCreate creates the topics that do not exist, and says why it could not.
-func (c *conn) autoCreate(ctx context.Context, names []string) map[string]error {
-	image := c.Controller.Image()
+// autoCreate creates the topics that do not exist. As in Kafka, only the log hears why it could not.
+func (c *conn) autoCreate(ctx context.Context, image *controller.Image, names []string) {
 	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		return image.Topic(name) != nil || isReserved(name) && !isInternal(name) || controller.CheckName(name) != nil
 	})
 	if len(names) == 0 {
-		return nil
+		return
 	}
 	errs := c.change(ctx, len(names), false, func(d *controller.Draft, i int) error {
 		if isInternal(names[i]) {
@@ -117,11 +117,9 @@ func (c *conn) autoCreate(ctx context.Context, names []string) map[string]error 
 		_, err := c.createTopic(d, &kmsg.CreateTopicsRequestTopic{Topic: names[i], NumPartitions: useDefault, ReplicationFactor: useDefault})
 		return err
 	})
-	refused := map[string]error{}
-	for i, name := range names {
-		refused[name] = errs[i]
+	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !errors.Is(err, wire.TopicAlreadyExists) }); i >= 0 {
+		c.Logger.Warn("could not create a topic on first use", "topic", names[i], "error", errs[i])
 	}
-	return refused
 }
 
 func describeTopic(t *controller.Topic) kmsg.MetadataResponseTopic {

@@ -31,6 +31,10 @@ var specialTimestampSince = map[int64]int16{
 }
 
 func (c *conn) listOffsets(_ context.Context, req *kmsg.ListOffsetsRequest, resp *kmsg.ListOffsetsResponse) {
+	if !isIsolationLevel(req.IsolationLevel) {
+		refuseListOffsets(req, resp, wire.UnknownServerError)
+		return
+	}
 	asked := map[place]int{}
 	for _, topic := range req.Topics {
 		for _, p := range topic.Partitions {
@@ -54,10 +58,24 @@ func (c *conn) listOffsets(_ context.Context, req *kmsg.ListOffsetsRequest, resp
 				mark, err = c.findOffset(at, &p, req)
 			}
 			delete(asked, at)
-			results.Partitions = append(results.Partitions, kmsg.ListOffsetsResponseTopicPartition{
-				Partition: p.Partition, ErrorCode: codeOf(err), Offset: mark.Offset, Timestamp: mark.Timestamp, LeaderEpoch: mark.LeaderEpoch,
-			})
+			results.Partitions = append(results.Partitions, offsetResult(p.Partition, mark, err))
 		}
+	}
+}
+
+func refuseListOffsets(req *kmsg.ListOffsetsRequest, resp *kmsg.ListOffsetsResponse, code wire.Code) {
+	for _, topic := range req.Topics {
+		results := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
+		for _, p := range topic.Partitions {
+			results.Partitions = append(results.Partitions, offsetResult(p.Partition, log.NoMark, code))
+		}
+		resp.Topics = append(resp.Topics, results)
+	}
+}
+
+func offsetResult(partition int32, mark log.Mark, err error) kmsg.ListOffsetsResponseTopicPartition {
+	return kmsg.ListOffsetsResponseTopicPartition{
+		Partition: partition, ErrorCode: codeOf(err), Offset: mark.Offset, Timestamp: mark.Timestamp, LeaderEpoch: mark.LeaderEpoch,
 	}
 }
 

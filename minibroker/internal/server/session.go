@@ -89,6 +89,16 @@ func (s *session) sendToBack(t *target) {
 	t.turn = s.turns
 }
 
+// hasReplica reports whether any of its partitions was there when it was last read.
+func (s *session) hasReplica() bool {
+	for _, t := range s.targets {
+		if t.replica != nil {
+			return true
+		}
+	}
+	return false
+}
+
 func (s *session) forget(at place) {
 	if t := s.targets[at]; t != nil {
 		t.watch(nil)

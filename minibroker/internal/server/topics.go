@@ -57,6 +57,7 @@ func (c *conn) createTopics(ctx context.Context, req *kmsg.CreateTopicsRequest, 
 		created[i], err = c.createTopic(d, &topics[i])
 		return err
 	})
+	var twins []kmsg.CreateTopicsResponseTopic // which Kafka lists last
 	for i, t := range created {
 		result := kmsg.NewCreateTopicsResponseTopic()
 		result.Topic = topics[i].Topic
@@ -76,8 +77,13 @@ func (c *conn) createTopics(ctx context.Context, req *kmsg.CreateTopicsRequest, 
 				c.reportInert(t.Name, t.Settings)
 			}
 		}
-		resp.Topics = append(resp.Topics, result)
+		if twice[i] {
+			twins = append(twins, result)
+		} else {
+			resp.Topics = append(resp.Topics, result)
+		}
 	}
+	resp.Topics = append(resp.Topics, twins...)
 }
 
 func (c *conn) createTopic(d *controller.Draft, t *kmsg.CreateTopicsRequestTopic) (*controller.Topic, error) {

@@ -54,14 +54,17 @@ func TestATopicIsCreatedOnFirstUseIfBothSidesAllowIt(t *testing.T) {
 	}
 	withBroker(t, func(t *testing.T, f *fixture) {
 		Equal(t, "the client forbids it", topics(f.Metadata("t")), "t:UNKNOWN_TOPIC_OR_PARTITION")
-		Equal(t, "both allow it", topics(f.Do(allowing("t"))), "t:3")
+		Equal(t, "both allow it", topics(f.Do(allowing("t"))), "t:UNKNOWN_TOPIC_OR_PARTITION")
+		Equal(t, "the next time", topics(f.Metadata("t")), "t:3")
 		Equal(t, "a reserved name", topics(f.Do(allowing("__cluster_metadata"))), "__cluster_metadata:UNKNOWN_TOPIC_OR_PARTITION")
 		old := MetadataRequest("old")
 		old.Version = 3
-		Equal(t, "the client cannot say", topics(f.Do(old)), "old:3")
+		f.Do(old)
+		Equal(t, "the client cannot say", topics(f.Metadata("old")), "old:3")
 	}, "num.partitions=3")
 	withBroker(t, func(t *testing.T, f *fixture) {
-		Equal(t, "the broker forbids it", topics(f.Do(allowing("t"))), "t:UNKNOWN_TOPIC_OR_PARTITION")
+		f.Do(allowing("t"))
+		Equal(t, "the broker forbids it", topics(f.Metadata("t")), "t:UNKNOWN_TOPIC_OR_PARTITION")
 	}, "auto.create.topics.enable=false")
 }
 
@@ -110,8 +113,8 @@ func TestOneBadTopicDoesNotStopTheRest(t *testing.T) {
 		}{{true, ""}, {false, "good:2"}} {
 			req.ValidateOnly = step.validateOnly
 			results := f.Do(req).(*kmsg.CreateTopicsResponse).Topics
-			WantCode(t, results[0].ErrorCode, wire.InvalidRequest)
-			WantCode(t, results[1].ErrorCode, wire.None)
+			WantCode(t, results[0].ErrorCode, wire.None)
+			WantCode(t, results[1].ErrorCode, wire.InvalidRequest) // Kafka lists twins last
 			Equal(t, "topics", topics(f.Metadata()), step.want)
 		}
 	})
