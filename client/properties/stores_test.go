@@ -98,7 +98,7 @@ func TestEveryKindOfStoreServesForMutualTLS(t *testing.T) {
 	for name, values := range stores(t) {
 		t.Run(name, func(t *testing.T) {
 			want.Nil(t, shakeHands(t, values, authority.Issue("broker"), "localhost"))
-			want.As[x509.UnknownAuthorityError](t, shakeHands(t, values, testca.NewAuthority("other").Issue("broker"), "localhost"))
+			_ = want.As[x509.UnknownAuthorityError](t, shakeHands(t, values, testca.NewAuthority("other").Issue("broker"), "localhost"))
 			for key := range values {
 				if strings.HasSuffix(key, "password") {
 					wrong := maps.Clone(values)
@@ -113,10 +113,10 @@ func TestEveryKindOfStoreServesForMutualTLS(t *testing.T) {
 
 func TestSwitchingOffOneCheckLeavesTheOthers(t *testing.T) {
 	values, stranger := stores(t)["PEM files"], testca.NewAuthority("other").Issue("broker")
-	want.As[x509.HostnameError](t, shakeHands(t, values, authority.Issue("broker"), "other"))
+	_ = want.As[x509.HostnameError](t, shakeHands(t, values, authority.Issue("broker"), "other"))
 	values["ssl.endpoint.identification.algorithm"] = ""
 	want.Nil(t, shakeHands(t, values, authority.Issue("broker"), "other"))
-	want.As[x509.UnknownAuthorityError](t, shakeHands(t, values, stranger, "other"))
+	_ = want.As[x509.UnknownAuthorityError](t, shakeHands(t, values, stranger, "other"))
 	values["enable.ssl.certificate.verification"] = "false"
 	want.Nil(t, shakeHands(t, values, stranger, "other"))
 

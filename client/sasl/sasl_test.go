@@ -102,9 +102,9 @@ func TestATokenIsKeptRenewedEarlyAndOutlivesAnOutage(t *testing.T) {
 			issued++
 			_, _ = fmt.Fprintf(w, `{"access_token":"t%d","expires_in":"100"}`, issued)
 		})
-		after := func(seconds time.Duration, wanted string) {
+		after := func(seconds int, wanted string) {
 			t.Helper()
-			time.Sleep(seconds * time.Second)
+			time.Sleep(time.Duration(seconds) * time.Second)
 			token, err := tokens(t.Context())
 			want.Nil(t, err)
 			want.Equal(t, token, wanted)
