@@ -92,7 +92,11 @@ func TestBatchesLargerThanEveryLimitComeInTurn(t *testing.T) {
 				want.Nil(r, err)
 				order = append(order, record.Raw.Partition)
 			}
-			want.Equal(r, order, []int32{0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2})
+			if sessions { // Kafka starts to take turns only after the fetch that opens a session
+				want.Equal(r, order, []int32{0, 0, 1, 2, 0, 1, 2, 0, 1, 2, 1, 2})
+			} else {
+				want.Equal(r, order, []int32{0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2})
+			}
 		})
 	}
 }
