@@ -1,6 +1,7 @@
 package properties
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -21,6 +22,18 @@ const backslashAdvice = "a backslash that is meant as one, as in a Windows path,
 // lineEnd takes in trailing space, which after a backslash would end a continued line.
 var lineEnd = regexp.MustCompile(`[ \t]*(\r\n|\r|\n|\z)`)
 
+// surrogates matches the two escapes with which Java writes a character beyond U+FFFF,
+// which the parser would read one by one. It also matches, to pass over it, an escaped backslash.
+var surrogates = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
+
+func joinSurrogates(match string) (character string) {
+	if match == `\\` {
+		return match
+	}
+	_ = json.Unmarshal([]byte(`"`+match+`"`), &character) // JSON has the same escapes
+	return character
+}
+
 var propertyName = regexp.MustCompile(`^[a-z]+(\.[a-z0-9]+)+$`)
 
 func readProperties(path string) (map[string]string, error) {
@@ -35,7 +48,7 @@ func readProperties(path string) (map[string]string, error) {
 			return nil, invalid(`line %d is not UTF-8 text; save the file as UTF-8, or write such characters as \u00e9`, i+1)
 		}
 	}
-	parsed, err := (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes([]byte(text))
+	parsed, err := (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes([]byte(surrogates.ReplaceAllStringFunc(text, joinSurrogates)))
 	if err != nil {
 		return nil, invalid("%w (%s)", err, backslashAdvice)
 	}

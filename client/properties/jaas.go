@@ -2,6 +2,7 @@ package properties
 
 import (
 	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -22,7 +23,7 @@ var jaasKeys = map[string]string{
 var (
 	jaasModule = regexp.MustCompile(`^([\w.$]+)\s+(?i:required|requisite|sufficient|optional)\b`)
 	jaasOption = regexp.MustCompile(`^\s*([\w.$-]+)\s*=\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s;"']+)`)
-	jaasEscape = regexp.MustCompile(`\\.`)
+	jaasEscape = regexp.MustCompile(`\\([0-3]?[0-7]{1,2}|.)`)
 )
 
 // parseJAAS reads one login module's entry, as in:
@@ -60,6 +61,9 @@ func unquote(value string) string {
 		return value
 	}
 	return jaasEscape.ReplaceAllStringFunc(value[1:len(value)-1], func(escape string) string {
+		if code, err := strconv.ParseUint(escape[1:], 8, 8); err == nil {
+			return string(rune(code))
+		}
 		if i := strings.IndexByte("abfnrtv", escape[1]); i >= 0 {
 			return "\a\b\f\n\r\t\v"[i : i+1]
 		}

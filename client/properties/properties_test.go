@@ -94,6 +94,12 @@ func TestAFileMeansTheSameHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+func TestEscapesMeanWhatTheyDoInJava(t *testing.T) {
+	c, err := load(t, strings.Replace(clean, "s3cret ${é}=:#", `\uD83D\uDE00 \\101\\t\\" \\\\uD83D`, 1), nil)
+	want.Nil(t, err)
+	want.Equal(t, firstMessage(t, c.client.SASL), "\x00app\x00😀 A\t\" \\uD83D")
+}
+
 func TestAnOverrideWinsHoweverEitherIsSpelled(t *testing.T) {
 	c, err := load(t, clean, map[string]string{"sasl.password": "other", "compression.codec": "zstd"})
 	want.Nil(t, err)
