@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -29,6 +30,21 @@ const (
 	workers            = 6
 	internalPartitions = 4
 )
+
+// rareSeeds reach corners that the first seeds do not: a search by time among deleted
+// records, a stale commit with too much metadata, and an epoch that has been superseded.
+var rareSeeds = []uint64{20046, 20271, 20297, 20463, 20469}
+
+func seeds() (all []uint64) {
+	for i := range uint64(*seedCount) {
+		all = append(all, *firstSeed+i)
+	}
+	if *seedCount >= quickSequences {
+		all = append(all, rareSeeds...)
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
 
 // kinds has the kinds of sequence. A seed's remainder picks one.
 var kinds = []func(*sequence){store, administer, rebalanceClassic, rebalanceConsumers, transact, store}
@@ -116,9 +132,8 @@ func TestTheMinibrokerAnswersAsKafkaDoes(t *testing.T) {
 
 	var running errgroup.Group
 	running.SetLimit(workers)
-	for i := range *seedCount {
+	for _, seed := range seeds() {
 		running.Go(func() error {
-			seed := *firstSeed + uint64(i)
 			if err := p.play(seed, kinds[seed%uint64(len(kinds))]); err != nil {
 				t.Errorf("%v\nto repeat it: go test ./differential -seed %d -sequences 1", err, seed)
 			}

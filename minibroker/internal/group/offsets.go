@@ -57,7 +57,7 @@ func (t *Table) Commit(step *machine.Step, req *kmsg.OffsetCommitRequest) (codes
 	refusal := wire.None
 	switch g := t.groups[req.Group]; {
 	case g != nil:
-		refusal = g.AdmitCommit(step.Now, req)
+		refusal = g.AdmitCommit(step.Now, t.storable(req))
 	case req.Generation >= 0 && req.Version >= commitKnowsGroupNotFound:
 		refusal = wire.GroupIDNotFound
 	case req.Generation >= 0:
@@ -88,11 +88,28 @@ func (t *Table) check(step *machine.Step, at partition, o *offset) wire.Code {
 	switch {
 	case o.isOrphan(at, step.Topics):
 		return wire.UnknownTopicOrPartition // it was deleted while the request waited
-	case len(o.metadata) <= min(t.settings.MaxMetadata, math.MaxInt16):
-	case len(o.metadata) > math.MaxInt16 || len(utf16.Encode([]rune(o.metadata))) > t.settings.MaxMetadata:
-		return wire.OffsetMetadataTooLarge // despite the setting's name, Kafka counts Java's characters
+	case t.isTooLarge(o.metadata):
+		return wire.OffsetMetadataTooLarge
 	}
 	return wire.None
+}
+
+// isTooLarge counts Java's characters, as Kafka does despite the setting's name.
+func (t *Table) isTooLarge(metadata string) bool {
+	limit := t.settings.MaxMetadata
+	return len(metadata) > math.MaxInt16 || len(metadata) > limit && len(utf16.Encode([]rune(metadata))) > limit
+}
+
+// storable leaves out the offsets whose metadata is too large. Kafka does not ask who owns those.
+func (t *Table) storable(req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitRequest {
+	kept := *req
+	kept.Topics = slices.Clone(req.Topics)
+	for i, topic := range kept.Topics {
+		kept.Topics[i].Partitions = slices.DeleteFunc(slices.Clone(topic.Partitions), func(p kmsg.OffsetCommitRequestTopicPartition) bool {
+			return p.Metadata != nil && t.isTooLarge(*p.Metadata)
+		})
+	}
+	return &kept
 }
 
 // Fetch returns a group's offsets in the named topics, or with nil in all that it has.

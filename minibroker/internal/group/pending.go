@@ -19,7 +19,7 @@ func (t *Table) CommitIn(step *machine.Step, txn machine.Transaction, req *kmsg.
 	case req.Generation < 0 && req.MemberID == "" && req.InstanceID == nil:
 		// The producer does not say which member it works for, as none could before KIP-447.
 	case g != nil:
-		refusal = g.AdmitTransaction(req)
+		refusal = g.AdmitTransaction(t.storable(req))
 	case req.Generation >= 0:
 		refusal = wire.GroupIDNotFound
 	}

@@ -90,7 +90,7 @@ func (l *Log) findTimeIn(s *segment, timestamp, from int64) (Mark, error) {
 		} else if err != nil {
 			return NoMark, err
 		}
-		if h.MaxTimestamp < timestamp || h.LastOffset() < from {
+		if h.MaxTimestamp < timestamp {
 			continue
 		}
 		records, err := c.records(l.shared.Codecs)

@@ -15,6 +15,7 @@ func (g *Group) reconcile(now time.Time, m *member, owned map[Partition]bool) (c
 	if len(m.revoking) > 0 && m.stillRevoking(owned) {
 		return false
 	}
+	settled := g.isSettled(m)
 	g.finishRevoking(m)
 	for p, since := range m.assigned {
 		if !m.target[p] {
@@ -24,10 +25,11 @@ func (g *Group) reconcile(now time.Time, m *member, owned map[Partition]bool) (c
 	}
 	if changed && m.stillRevoking(owned) {
 		m.revokeBy = now.Add(m.rebalance)
+		m.enter(m.epoch)
 		return true
 	}
 	g.finishRevoking(m)
-	if m.epoch != g.planned {
+	if !settled {
 		m.enter(g.planned)
 	}
 	for p := range m.target {
@@ -50,6 +52,7 @@ func (m *member) revokeUnread(topics machine.Topics) (changed bool) {
 	return changed
 }
 
+// enter may name the present epoch: as in Kafka, any step of reconciling ends the use of the previous one.
 func (m *member) enter(epoch int32) { m.previousEpoch, m.epoch = m.epoch, epoch }
 
 func (m *member) stillRevoking(owned map[Partition]bool) bool {
