@@ -28,13 +28,13 @@ func NewAuthority(name string) Identity {
 }
 
 // Issue returns an identity for a client, or for a server on loopback, that is valid for a day.
-func (ca Identity) Issue(name string) Identity {
-	return ca.IssueUntil(name, time.Now().Add(24*time.Hour))
+func (id Identity) Issue(name string) Identity {
+	return id.IssueUntil(name, time.Now().Add(24*time.Hour))
 }
 
 // IssueUntil is Issue with an expiry, which may be up to a day ago.
-func (ca Identity) IssueUntil(name string, expiry time.Time) Identity {
-	return sign(&ca, &x509.Certificate{
+func (id Identity) IssueUntil(name string, expiry time.Time) Identity {
+	return sign(&id, &x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, NotAfter: expiry,
 		DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
