@@ -72,7 +72,7 @@ func TestJavasTopicToolManagesTopics(t *testing.T) {
 	b.run(tool, "--list", `\At\n\z`)
 	b.Kill(3)
 	b.run(tool, "--describe --topic t",
-		`PartitionCount: 3\tReplicationFactor: 3\tConfigs: retention.ms=1000`,
+		`PartitionCount: 3\tReplicationFactor: 3\tConfigs: min.insync.replicas=1,retention.ms=1000`,
 		`Partition: 1\tLeader: 1\tReplicas: 3,1,2\tIsr: 1,2\s`)
 	b.run(tool, "--delete --topic t")
 	_, err := b.Admin.DescribeTopic(t.Context(), "t")
