@@ -41,6 +41,7 @@ type partition struct {
 	head, tail  *recordBatch // waiting for the sender, oldest first
 	open        *recordBatch // the tail, while it takes records
 	stickyBytes int          // of records without a key, in this turn
+	lastBytes   int          // the size of the last batch that the sender took
 
 	posted bool // guarded by the inbox's lock
 
@@ -132,6 +133,11 @@ func (a *accumulator) openBatch(p *partition, e *entry) (need int, err error) {
 	// With more partitions than the budget has batches, buffers start small and
 	// grow as they fill.
 	share := a.cfg.BufferBytes / (2 * int(a.topics.partitions.Load()))
+	if p.lastBytes > 0 {
+		// Otherwise near-empty batches could fill the budget, which hurries the next ones
+		// out emptier still.
+		share = min(share, 2*p.lastBytes)
+	}
 	capacity := bufpool.Capacity(max(size, min(share, a.cfg.BatchBytes)))
 	if need = capacity + receiptCost; e.wanted() {
 		need += pageCost
@@ -252,6 +258,7 @@ func (p *partition) take(room int) *recordBatch {
 	if b == nil || b.size() > room {
 		return nil
 	}
+	p.lastBytes = b.size()
 	if p.head, b.next = b.next, nil; p.head == nil {
 		p.tail, p.open = nil, nil
 	}

@@ -79,6 +79,19 @@ func TestMorePartitionsThanBatchesFitNeverStalls(t *testing.T) {
 	})
 }
 
+func TestAQuietPartitionTakesASmallBufferAndStillFillsABatch(t *testing.T) {
+	inBubble(t, admin.Topic{}, func(r *rig) {
+		s := r.sender(producer.Config{})
+		s.sendTo(0, "first")
+		s.flush()
+		s.sendTo(0, "second")
+		want.That(r, s.Buffered() < 4<<10, "one small record holds %d bytes", s.Buffered())
+		s.sendTo(0, series("v", 1000)...)
+		s.flush()
+		want.Equal(r, r.tap.Seen(kmsg.Produce), 2)
+	})
+}
+
 func TestASlowCallbackDoesNotStopTheNetwork(t *testing.T) {
 	inBubble(t, admin.Topic{}, func(r *rig) {
 		s, release := r.sender(producer.Config{Linger: producer.NoLinger}), make(chan struct{})
