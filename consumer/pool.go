@@ -119,6 +119,8 @@ func (p *pool[K, V]) step(ctx context.Context) error {
 	case err == nil:
 		p.read(ctx)
 		return nil
+	case ctx.Err() != nil && errors.Is(err, context.Cause(ctx)):
+		return err // which may be a worker's ReadError, for a record that the reader does not hold
 	case errors.Is(err, fetch.ErrInterrupted):
 		return p.attend()
 	case err == io.EOF && p.busyWith(nil): //nolint:errorlint // a wrapped EOF is a broken connection
