@@ -139,6 +139,9 @@ func (c *Consumer[K, V]) Close(ctx context.Context) error {
 		defer cancel()
 	}
 	c.closeOnce.Do(func() {
+		if c.session != nil {
+			c.session.closeBegun.Store(true)
+		}
 		c.gate.fail(fetch.ErrClosed)
 		r := c.running.Load()
 		if r == nil {

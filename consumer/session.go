@@ -49,6 +49,10 @@ type session struct {
 	solo    atomic.Bool // it reads chosen partitions, and does not join
 	joins   atomic.Bool
 	trouble atomic.Pointer[error] // of the last load
+
+	// closeBegun is set before Close lets a waiting revocation go on, whose failure is
+	// then Close's to report. The holdings learn of Close only after that.
+	closeBegun atomic.Bool
 }
 
 func newSession(cfg *Config, c *cluster.Cluster, f *fetch.Fetcher, scout *group.Scout, g *gate) *session {

@@ -25,8 +25,8 @@ func (s *session) steward() (closeErr error) {
 			s.complain(s.announce(s.ctx, c.lost))
 		case len(c.revoke) > 0:
 			refusal, failure := s.revoke(c)
-			switch closing := s.holdings.check(func(h *holdings) bool { return h.closing }); {
-			case !closing:
+			switch {
+			case !s.closeBegun.Load():
 				// The next owner repeats some work, and there is nothing to be done about it.
 				s.committer.logFailure(s.ctx, failure)
 				s.complain(refusal)
