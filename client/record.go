@@ -45,8 +45,8 @@ type Record struct {
 // TopicPartition returns the partition that the record belongs to.
 func (r *Record) TopicPartition() TopicPartition { return TopicPartition{r.Topic, r.Partition} }
 
-// Clone returns a copy that shares no memory with r. A consumed record points
-// into the whole fetch that brought it, so clone one that you keep for long.
+// Clone returns a copy that shares no memory with r. A consumed record shares
+// 128 KiB, or its batch, with its neighbors, so clone one that you keep for long.
 func (r *Record) Clone() Record {
 	clone := *r
 	clone.Key, clone.Value = bytes.Clone(r.Key), bytes.Clone(r.Value)

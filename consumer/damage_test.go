@@ -110,6 +110,8 @@ func TestADamagedBatchStopsItsPartitionUntilSkipped(t *testing.T) {
 	records := good[batch.HeaderSize:]
 	flipped := bytes.Clone(good)
 	flipped[len(flipped)-2]++
+	retimed := bytes.Clone(good)
+	retimed[batch.HeaderSize+2] ^= 2 // a timestamp, so the record still decodes
 	bomb, err := batch.NewCodecs(0).Compress(nil, make([]byte, 1<<20), batch.Gzip)
 	want.Nil(t, err)
 	gzipped := func(h *batch.Header) { h.Attributes = h.Attributes.WithCodec(batch.Gzip) }
@@ -120,6 +122,7 @@ func TestADamagedBatchStopsItsPartitionUntilSkipped(t *testing.T) {
 		before  []string
 	}{
 		"checksum":        {flipped, client.ErrCorruptMessage, []string{"0"}},
+		"wrong time":      {retimed, client.ErrCorruptMessage, []string{"0"}},
 		"count too high":  {reseal(t, good, records, func(h *batch.Header) { h.Count = 1 << 30 }), client.ErrCorruptMessage, []string{"0", "5", "9"}},
 		"count too low":   {reseal(t, good, records, func(h *batch.Header) { h.Count = 1 }), client.ErrCorruptMessage, []string{"0"}},
 		"offsets go back": {forge(t, batch.None, 5, 9, 6, 5), client.ErrCorruptMessage, []string{"0", "6"}},
@@ -141,6 +144,19 @@ func TestADamagedBatchStopsItsPartitionUntilSkipped(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestADamagedLastOffsetIsNotBelieved(t *testing.T) {
+	inBubble(t, 1, func(r *rig) {
+		stretched := forge(r, batch.None, 5, 9, 5, 9)
+		stretched[25]++ // it now claims 256 more offsets
+		r.serve(forge(r, batch.None, 0, 4, 0), stretched, forge(r, batch.None, 10, 10, 10))
+		reader := r.consumer(from(0))
+		want.Equal(r, r.poll(reader), []string{"0"})
+		failure := readError(r, reader)
+		want.Error(r, failure, client.ErrCorruptMessage, "checksum")
+		want.Equal(r, failure.Offset, 5)
+	})
 }
 
 func TestARecordThatDoesNotDecodeWaitsForTheCaller(t *testing.T) {

@@ -34,6 +34,11 @@ func (cfg *Decoding[K, V]) check() error {
 	return check.Err
 }
 
+// idle reports whether decoding runs none of the application's code.
+func (d *decoder[K, V]) idle() bool {
+	return d.key.Deserialize == nil && d.value.Deserialize == nil && len(d.consumes) == 0
+}
+
 // decode fills in r from r.Raw. The rest of r may hold an earlier record.
 func (d *decoder[K, V]) decode(ctx context.Context, r *client.Received[K, V]) error {
 	raw := &r.Raw

@@ -122,7 +122,7 @@ func (p *pool[K, V]) shareOf(ledger *fetch.Ledger) *share[K, V] {
 }
 
 // detach gives a record memory of its own, and returns its size. Any record may come to
-// wait long, and would pin a whole fetch. Copying only those that do would be too late:
+// wait long, and would pin its neighbors. Copying only those that do would be too late:
 // their decoded values may point into the fetch too.
 func detach(r *client.Record) (size int) {
 	size = sizeOf(r)

@@ -207,6 +207,9 @@ func (c *Consumer[K, V]) fill(ctx context.Context, out []client.Received[K, V]) 
 // decodeChunk treats a panic in a deserializer or an interceptor as that record's
 // error. Left to unwind, it would take the records before it along, unseen.
 func (c *Consumer[K, V]) decodeChunk(ctx context.Context, out []client.Received[K, V]) (n int) {
+	if bytes, ok := any(out).([]client.Received[[]byte, []byte]); ok && c.decoder.idle() {
+		return readBytes(c.reader, bytes)
+	}
 	defer func() {
 		if cause := recover(); cause != nil {
 			c.reader.Reject(&out[n].Raw, c.decodePanic(cause))
@@ -222,6 +225,18 @@ func (c *Consumer[K, V]) decodeChunk(ctx context.Context, out []client.Received[
 		}
 	}
 	return n
+}
+
+// readBytes is decodeChunk when there is nothing to decode, without its call for each record.
+func readBytes(reader *fetch.Reader, out []client.Received[[]byte, []byte]) int {
+	for i := range out {
+		r := &out[i]
+		if !reader.Next(&r.Raw) {
+			return i
+		}
+		r.Key, r.Value, r.Tombstone = r.Raw.Key, r.Raw.Value, r.Raw.Value == nil
+	}
+	return len(out)
 }
 
 func (c *Consumer[K, V]) decodePanic(cause any) error {

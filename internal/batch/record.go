@@ -56,19 +56,22 @@ func (r *Record) AppendTo(dst []byte) []byte {
 // The record's slices point into src, and have no spare capacity, so appending
 // to one cannot overwrite its neighbor.
 func (r *Record) Decode(src []byte) (rest []byte, err error) {
-	if rest, ok := r.decodeSmall(src); ok {
-		return rest, nil
+	key, value, offsetDelta, timestampDelta, size := DecodeUsual(src)
+	if size == 0 {
+		return r.decodeAny(src)
 	}
-	return r.decodeAny(src)
+	r.OffsetDelta, r.TimestampDelta, r.HeaderCount = offsetDelta, timestampDelta, 0
+	r.Key, r.Value, r.Headers = key, value, src[size:size:size]
+	return src[size:], nil
 }
 
-// decodeSmall takes the usual record in about half the time: one with a value and
-// no headers, whose numbers all fit two bytes. It leaves the rest, and all
-// complaints, to decodeAny.
-func (r *Record) decodeSmall(src []byte) (rest []byte, ok bool) {
+// DecodeUsual is Decode in half the time, for a record with a value and no headers,
+// whose numbers all fit two bytes. For any other, and for damage, size is 0. Its
+// results are not a Record, so that they come in registers.
+func DecodeUsual(src []byte) (key, value []byte, offsetDelta int32, timestampDelta int64, size int) {
 	const longestStart = 10 // up to the key, and one byte to spare
 	if len(src) < longestStart {
-		return nil, false
+		return nil, nil, 0, 0, 0
 	}
 	length, at := shortVarint(src, 0)
 	end := at + int(length>>1)
@@ -80,20 +83,18 @@ func (r *Record) decodeSmall(src []byte) (rest []byte, ok bool) {
 		keyEnd += int(keyLength >> 1)
 	}
 	if keyEnd+2 > len(src) {
-		return nil, false
+		return nil, nil, 0, 0, 0
 	}
 	valueLength, at := shortVarint(src, keyEnd)
 	const tooLong, negative = 1 << 14, 1
 	if (length|timestamp|offset|keyLength|valueLength)&tooLong != 0 || (length|timestamp|offset|valueLength)&negative != 0 ||
 		keyLength&negative != 0 && keyLength != zigzagNull || at+int(valueLength>>1) != end-1 || end > len(src) || src[end-1] != 0 {
-		return nil, false
+		return nil, nil, 0, 0, 0
 	}
-	r.OffsetDelta, r.TimestampDelta, r.HeaderCount = int32(offset>>1), int64(timestamp>>1), 0
-	r.Key, r.Value, r.Headers = src[keyAt:keyEnd:keyEnd], src[at:end-1:end-1], src[end:end:end]
-	if keyLength == zigzagNull {
-		r.Key = nil
+	if keyLength != zigzagNull {
+		key = src[keyAt:keyEnd:keyEnd]
 	}
-	return src[end:], true
+	return key, src[at : end-1 : end-1], int32(offset >> 1), int64(timestamp >> 1), end
 }
 
 const zigzagNull = 1

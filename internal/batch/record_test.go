@@ -189,7 +189,8 @@ func TestShortcutDecodesAsTheFullPathDoes(t *testing.T) {
 		}
 
 		var small, full Record
-		if rest, ok := small.decodeSmall(src); ok {
+		if _, _, _, _, size := DecodeUsual(src); size > 0 {
+			rest, _ := small.Decode(src)
 			taken++
 			fullRest, err := full.decodeAny(src)
 			if diff := cmp.Diff(full, small); err != nil || diff != "" || len(rest) != len(fullRest) {

@@ -63,7 +63,7 @@ func (p *Pool) Put(b *Buffer) {
 // strings.Builder is the one allocator in the library that skips it.
 func Uncleared(n int) []byte {
 	var b strings.Builder
-	b.Grow(n + 1)
+	b.Grow(max(n, 1))
 	b.WriteByte(0)
 	return unsafe.Slice(unsafe.StringData(b.String()), n)
 }

@@ -22,8 +22,7 @@ type response struct {
 	chunks int
 }
 
-// A chunk is one partition's share of a response: whole batches, whose checksums
-// are right.
+// A chunk is one partition's share of a response: whole batches, in order.
 type chunk struct {
 	response *response // nil once the chunk has been copied out of it
 	cursor   *cursor   // the reader takes only its TopicPartition without the lock
@@ -91,7 +90,12 @@ func (a *answer) scan(from int64, lastEpoch int32) {
 			return
 		}
 		if err == nil {
-			a.resume, err = h.NextOffset(), batch.Verify(rest[:h.Size])
+			// The reader checks every batch. Where one ends is needed sooner, and is sure
+			// enough if the next begins there.
+			a.resume = h.NextOffset()
+			if next, unreadable := batch.ParseHeader(rest[h.Size:]); unreadable != nil || next.BaseOffset != a.resume {
+				err = batch.Verify(rest[:h.Size])
+			}
 		}
 		if err == nil && (h.NextOffset() <= a.next || h.LastOffsetDelta < 0 || h.Count < 0) {
 			err = fmt.Errorf("%w: it spans offsets %d to %d", batch.ErrCorrupt, h.BaseOffset, h.LastOffset())

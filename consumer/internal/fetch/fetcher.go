@@ -9,7 +9,6 @@ import (
 
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/interceptors"
-	"github.com/sluice/sluice/internal/bufpool"
 	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/wake"
 )
@@ -70,7 +69,7 @@ type Fetcher struct {
 	ctx        context.Context // ends at Stop, or when the client closes
 	cancel     context.CancelCauseFunc
 	goroutines sync.WaitGroup
-	buffers    bufpool.Pool
+	buffers    replyBuffers
 	replan     wake.Signal    // wakes the planner
 	planned    wake.Broadcast // the planner has looked at every cursor
 

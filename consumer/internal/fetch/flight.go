@@ -103,7 +103,7 @@ func (f *Fetcher) fly(ctx context.Context, s *source, fl *flight) (_ []answer, e
 		Request: req, ByName: s.session.byName, Wait: fl.wait,
 		MaxReply: int(min(int64(fl.maxBytes)+int64(f.opts.MaxBatchBytes)+replyOverhead, math.MaxInt32)),
 		Buffer: func(size int) []byte {
-			fl.buffer = f.newBuffer(size)
+			fl.buffer = f.buffers.get(size)
 			return fl.buffer.B
 		},
 	})
@@ -156,24 +156,11 @@ func (f *Fetcher) land(ctx context.Context, s *source, answers []answer, err err
 		f.responses++
 		s.responses++
 		s.held += cap(resp.buffer.B)
-	} else {
-		f.recycle(fl.buffer)
+	} else if fl.buffer != nil {
+		f.buffers.put(fl.buffer)
 	}
 	fl.asks, fl.buffer = nil, nil // cursors remember their last flight
 	if resp.chunks > 0 || f.opts.StopAtEnd {
 		f.arrival.Raise()
-	}
-}
-
-func (f *Fetcher) newBuffer(size int) *bufpool.Buffer {
-	if f.opts.ReuseBuffers {
-		return f.buffers.Get(size)
-	}
-	return &bufpool.Buffer{B: bufpool.Uncleared(size)}
-}
-
-func (f *Fetcher) recycle(b *bufpool.Buffer) {
-	if f.opts.ReuseBuffers && b != nil {
-		f.buffers.Put(b)
 	}
 }

@@ -40,7 +40,7 @@ type Reader struct {
 // NewReader returns the fetcher's one reader.
 func (f *Fetcher) NewReader() *Reader {
 	r := &Reader{fetcher: f, parked: make(map[*stretch][]*chunk), unpacker: unpacker{
-		opts: &f.opts, buffers: &f.buffers, codecs: batch.NewCodecs(f.opts.MaxBatchBytes),
+		opts: &f.opts, replies: &f.buffers, codecs: batch.NewCodecs(f.opts.MaxBatchBytes), time: time.UnixMilli(0),
 	}}
 	if len(f.opts.Screens) > 0 {
 		r.screen = f.startScreen()
@@ -156,6 +156,9 @@ func (r *Reader) Advance() bool {
 func (r *Reader) Next(record *client.Record) bool {
 	if r.screen != nil {
 		return r.nextScreened(record)
+	}
+	if r.done == nil && r.unpackUsual(record) {
+		return true
 	}
 	ok, err := r.unpack(record)
 	for ok && r.done != nil && r.done.Has(r.offset()) {

@@ -1,7 +1,6 @@
 package fetch
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"time"
@@ -24,7 +23,7 @@ const (
 // its turn comes.
 type unpacker struct {
 	opts    *Options
-	buffers *bufpool.Pool
+	replies *replyBuffers
 	codecs  *batch.Codecs
 
 	source  *chunk
@@ -34,8 +33,13 @@ type unpacker struct {
 	records []byte // what is left of the batch
 	left    int32  // how many its header says that is
 	delta   int32  // the offset delta of the last of them that was read
+	millis  int64  // the last timestamp, which is mostly the next one too
+	time    time.Time
+	warmed  int // bytes of the next batch
+	sink    byte
 
 	scratch  []byte
+	slab     slab              // for batches, unless buffers are reused
 	plain    *bufpool.Buffer   // the batch, if it was compressed and buffers are reused
 	spent    []*bufpool.Buffer // that records still point into
 	expanded int               // bytes made since the last recycle
@@ -57,14 +61,18 @@ func (u *unpacker) exhausted() bool { return u.left == 0 && len(u.source.batches
 func (u *unpacker) full() bool { return u.expanded > u.opts.expandedBytes() }
 
 func (u *unpacker) spend(b *bufpool.Buffer) {
-	if b != nil && u.opts.ReuseBuffers {
+	switch {
+	case b == nil:
+	case u.opts.ReuseBuffers:
 		u.spent = append(u.spent, b)
+	default:
+		u.replies.put(b) // the records have copies
 	}
 }
 
 func (u *unpacker) recycle() {
 	for i, b := range u.spent {
-		u.buffers.Put(b)
+		u.replies.put(b)
 		u.spent[i] = nil
 	}
 	u.spent, u.expanded = u.spent[:0], 0
@@ -102,12 +110,52 @@ func (u *unpacker) unpack(out *client.Record) (ok bool, err error) {
 				return false, err
 			}
 		}
-		out.Topic, out.Partition = u.source.cursor.Topic, u.source.cursor.Partition
-		out.Offset, out.Time = offset, time.UnixMilli(u.header.Timestamp(&record))
 		out.Key, out.Value = record.Key, record.Value
-		u.next, u.epoch = offset+1, u.header.LeaderEpoch
+		u.place(out, offset, record.TimestampDelta)
 		u.finishBatch()
 		return true, nil
+	}
+}
+
+// unpackUsual is unpack for nearly every record: one that batch.DecodeUsual takes,
+// which is wanted, and not the last of a batch that has been begun. It reports
+// false, and changes nothing, for any other.
+func (u *unpacker) unpackUsual(out *client.Record) bool {
+	if u.left <= 1 {
+		return false
+	}
+	key, value, delta, timestampDelta, size := batch.DecodeUsual(u.records)
+	offset := u.header.BaseOffset + int64(delta)
+	if size == 0 || delta <= u.delta || delta > u.header.LastOffsetDelta || offset < u.next {
+		return false
+	}
+	if out.Key, out.Value = key, value; out.Headers != nil {
+		out.Headers = nil
+	}
+	u.records, u.left, u.delta = u.records[size:], u.left-1, delta
+	u.source.count--
+	u.warm(size)
+	u.place(out, offset, timestampDelta)
+	return true
+}
+
+func (u *unpacker) place(out *client.Record, offset, timestampDelta int64) {
+	if millis := u.header.TimestampAt(timestampDelta); millis != u.millis {
+		u.millis, u.time = millis, time.UnixMilli(millis)
+	}
+	tp := &u.source.cursor.TopicPartition
+	out.Topic, out.Partition, out.Offset, out.Time = tp.Topic, tp.Partition, offset, u.time
+	u.next, u.epoch = offset+1, u.header.LeaderEpoch
+}
+
+// warm has the processor load as much of the next batch as a record took of this one.
+// The wait for memory then passes during decoding, and not in the checksum.
+func (u *unpacker) warm(size int) {
+	const cacheLine = 64
+	ahead, at := u.source.batches, u.warmed
+	u.warmed += size
+	for end := min(u.warmed, len(ahead)); at < end; at += cacheLine {
+		u.sink += ahead[at]
 	}
 }
 
@@ -127,13 +175,20 @@ func (u *unpacker) finishBatch() {
 func (u *unpacker) nextBatch() (err error) {
 	c := u.source
 	u.header, _ = batch.ParseHeader(c.batches) // scan has parsed it
-	u.records, c.batches = c.batches[batch.HeaderSize:u.header.Size], c.batches[u.header.Size:]
-	u.left, u.delta = u.header.Count, -1
+	whole, codec := c.batches[:u.header.Size], u.header.Attributes.Codec()
+	if c.batches = c.batches[u.header.Size:]; codec == batch.None && !u.opts.ReuseBuffers {
+		whole = u.slab.clone(whole)
+	}
+	u.records, u.left, u.delta, u.warmed = whole[batch.HeaderSize:], u.header.Count, -1, 0
+	// Checked now and not on arrival, so that one trip from memory serves the records too.
+	if err = batch.Verify(whole); err != nil {
+		return fmt.Errorf("%w: %w", client.ErrCorruptMessage, err)
+	}
 	if c.aborts.Hides(&u.header, u.records) {
 		u.left = 0
 	}
 	u.finishBatch()
-	if codec := u.header.Attributes.Codec(); u.left > 0 && codec != batch.None {
+	if u.left > 0 && codec != batch.None {
 		u.records, err = u.decompress(codec)
 	}
 	return err
@@ -156,9 +211,9 @@ func (u *unpacker) decompress(codec batch.Codec) ([]byte, error) {
 		return plain, nil
 	}
 	if u.scratch = plain; !u.opts.ReuseBuffers {
-		return bytes.Clone(plain), nil
+		return u.slab.clone(plain), nil
 	}
-	u.plain = u.buffers.Get(len(plain))
+	u.plain = u.replies.pool.Get(len(plain))
 	copy(u.plain.B, plain)
 	return u.plain.B, nil
 }
