@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/client"
-	"github.com/sluice/sluice/internal/bufpool"
 	"github.com/sluice/sluice/plugins/internal/convert"
 	"github.com/sluice/sluice/plugins/internal/host"
 	"github.com/sluice/sluice/plugins/internal/pb"
@@ -36,7 +35,7 @@ type survey struct {
 // A question is the call about records[start:end].
 type question struct {
 	call       *host.Call
-	room       *bufpool.Buffer // that the call is in, if it is pooled
+	room       []byte // that the call is in, if it is pooled
 	start, end int
 }
 
@@ -49,7 +48,7 @@ func (s *survey) run(ctx context.Context) (err error) {
 			s.errs[start] = fmt.Errorf("%w: the record takes %d bytes, and a call's limit is %d", client.ErrMessageTooLarge, size, maxCallBytes)
 		} else {
 			room := s.buffers.Get(size)
-			call := s.newCall(ctx, room.B, s.records[start:end])
+			call := s.newCall(ctx, room, s.records[start:end])
 			questions, err = append(questions, question{call, room, start, end}), s.supervisor.Submit(call)
 		}
 		start = end

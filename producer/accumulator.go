@@ -14,6 +14,9 @@ import (
 	"github.com/sluice/sluice/internal/wake"
 )
 
+// coldRecordBytes is the size from which copying a record is a sweep in itself.
+const coldRecordBytes = 512
+
 // errMoveOn sends a record without a key to the next sticky partition.
 var errMoveOn = errors.New("this partition has had its turn")
 
@@ -27,7 +30,7 @@ type accumulator struct {
 	ledger  ledger
 	inbox   inbox
 	buffers bufpool.Pool
-	batches sync.Pool
+	batches bufpool.Values[recordBatch]
 	flushes atomic.Int32 // in progress
 }
 
@@ -71,7 +74,7 @@ func (a *accumulator) add(p *partition, e *entry) (need int, err error) {
 		a.seal(p)
 		return 0, errMoveOn
 	}
-	if b == nil || b.size()+size > min(cap(b.buffer.B), a.cfg.BatchBytes) || !b.receipt.hasRoomFor(&e.slot) {
+	if b == nil || b.size()+size > min(cap(b.buffer), a.cfg.BatchBytes) || !b.receipt.hasRoomFor(&e.slot) {
 		if need, err = a.makeRoom(p, e); need > 0 || err != nil {
 			return need, err
 		}
@@ -103,12 +106,12 @@ func (a *accumulator) makeRoom(p *partition, e *entry) (need int, err error) {
 		return a.openBatch(p, e)
 	}
 
-	capacity := cap(b.buffer.B)
+	capacity := cap(b.buffer)
 	if size := b.size() + b.fit(e); size > capacity {
 		capacity = bufpool.Capacity(min(2*size, a.cfg.BatchBytes))
 	}
 	needsPage := !b.receipt.hasRoomFor(&e.slot)
-	if need = capacity - cap(b.buffer.B); needsPage {
+	if need = capacity - cap(b.buffer); needsPage {
 		need += pageCost
 	}
 	if !a.budget.pay(e, need) {
@@ -117,9 +120,9 @@ func (a *accumulator) makeRoom(p *partition, e *entry) (need int, err error) {
 	if needsPage {
 		a.ledger.addPage(b.receipt)
 	}
-	if small := b.buffer; capacity > cap(small.B) {
+	if small := b.buffer; capacity > cap(small) {
 		b.buffer = a.buffers.Get(capacity)
-		b.buffer.B = append(b.buffer.B[:0], small.B...)
+		b.buffer = append(b.buffer[:0], small...)
 		a.buffers.Put(small)
 	}
 	return 0, nil
@@ -155,6 +158,11 @@ func (a *accumulator) openBatch(p *partition, e *entry) (need int, err error) {
 	}
 
 	b := a.newBatch(p, r, capacity)
+	if size < coldRecordBytes {
+		// A pooled buffer is cold. Clearing it brings it into the cache in one sweep,
+		// which costs far less than a miss for each record.
+		clear(b.buffer[:capacity])
+	}
 	if b.created = e.stagedAt; b.created.IsZero() {
 		b.created = time.Now()
 	}
@@ -181,22 +189,16 @@ func (a *accumulator) checkSize(size int) error {
 
 // newBatch returns an empty batch, whose buffer the caller has paid for.
 func (a *accumulator) newBatch(p *partition, r *receipt, capacity int) *recordBatch {
-	b, ok := a.batches.Get().(*recordBatch)
-	if !ok {
-		b = new(recordBatch)
-	}
+	b := a.batches.Get()
 	b.partition, b.receipt, b.buffer = p, r, a.buffers.Get(capacity)
-	// A pooled buffer is cold. Clearing it brings it into the cache in one sweep,
-	// which costs far less than a miss for each record.
-	clear(b.buffer.B)
-	b.buffer.B = b.buffer.B[:batch.HeaderSize]
+	b.buffer = b.buffer[:batch.HeaderSize]
 	p.backlog.Add(1)
 	return b
 }
 
 // free takes back a batch that no link holds.
 func (a *accumulator) free(b *recordBatch) {
-	capacity := cap(b.buffer.B)
+	capacity := cap(b.buffer)
 	b.partition.backlog.Add(-1)
 	a.buffers.Put(b.buffer)
 	*b = recordBatch{}

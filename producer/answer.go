@@ -11,18 +11,12 @@ import (
 	"github.com/sluice/sluice/internal/wire"
 )
 
-// answered brings the response to a link's oldest request. With acks=0 there is
+// handle acts on the reply to req, which is its link's oldest. With acks=0 there is
 // none, and the event says only that the request was written.
-type answered struct {
-	link *link
-	conn *cluster.Conn
-	resp *kmsg.ProduceResponse
-}
-
-func (e answered) handle(s *sender, now time.Time) {
-	req := e.link.takeOldest()
-	e.link.failures, e.link.trouble = 0, nil
-	if e.resp == nil {
+func (req *request) handle(s *sender, now time.Time) {
+	req.link.takeOldest()
+	req.link.failures, req.link.trouble = 0, nil
+	if req.conn == nil {
 		for _, b := range req.batches {
 			if s.land(b) {
 				b.partition.sequencer.stored(now, b, -1, -1)
@@ -32,21 +26,21 @@ func (e answered) handle(s *sender, now time.Time) {
 		return
 	}
 
-	for _, broker := range e.resp.Brokers {
+	for _, broker := range req.reply.Brokers {
 		s.cluster.HintBroker(broker.NodeID, broker.Host, broker.Port)
 	}
-	for i, answer := range match(req.batches, e.resp) {
+	for i, answer := range req.match() {
 		b := req.batches[i]
 		p := b.partition
 		switch {
 		case !s.land(b):
 		case answer == nil:
 			b.maybeStored = true
-			p.sequencer.bounced(now, b, e.conn.Blame(cluster.ErrUnanswered), s.cluster.Backoff)
+			p.sequencer.bounced(now, b, req.conn.Blame(cluster.ErrUnanswered), s.cluster.Backoff)
 		case answer.ErrorCode == 0:
 			p.sequencer.stored(now, b, answer.BaseOffset, appendTime(b, answer))
 		default:
-			s.refused(now, b, answer, e.conn.Blame(wire.ErrorFor(answer.ErrorCode, answer.ErrorMessage)))
+			s.refused(now, b, answer, req.conn.Blame(wire.ErrorFor(answer.ErrorCode, answer.ErrorMessage)))
 		}
 		s.report(p)
 	}
@@ -54,15 +48,18 @@ func (e answered) handle(s *sender, now time.Time) {
 
 // match finds each batch's answer. Brokers reply in any order, and name a topic
 // or give its ID.
-func match(batches []*recordBatch, resp *kmsg.ProduceResponse) []*kmsg.ProduceResponseTopicPartition {
-	answers := make([]*kmsg.ProduceResponseTopicPartition, len(batches))
+func (req *request) match() []*kmsg.ProduceResponseTopicPartition {
+	batches := req.batches
+	answers := slices.Grow(req.answers[:0], len(batches))[:len(batches)]
+	clear(answers)
+	req.answers = answers
 	names := make(map[cluster.TopicID]string)
 	for i, b := range batches {
 		if i == 0 || b.partition.topic != batches[i-1].partition.topic {
 			names[b.route.topicID] = b.partition.topic.meta.Name
 		}
 	}
-	for _, topic := range resp.Topics {
+	for _, topic := range req.reply.Topics {
 		if topic.Topic == "" {
 			topic.Topic = names[topic.TopicID]
 		}

@@ -25,7 +25,7 @@ type recordBatch struct {
 	ready bool
 
 	// The contents.
-	buffer                *bufpool.Buffer
+	buffer                []byte
 	baseMillis, maxMillis int64
 	codec                 batch.Codec // of the bytes in buffer
 	packed                bool        // compression has been tried
@@ -33,7 +33,7 @@ type recordBatch struct {
 	delivery
 }
 
-func (b *recordBatch) size() int { return len(b.buffer.B) }
+func (b *recordBatch) size() int { return len(b.buffer) }
 
 // fit makes e's record the next of b, or the first of a new batch if b is nil,
 // and returns the size that it then has.
@@ -51,7 +51,7 @@ func (b *recordBatch) append(e *entry) {
 		b.baseMillis = e.millis
 	}
 	b.maxMillis = max(b.maxMillis, e.millis)
-	b.buffer.B = e.record.AppendTo(b.buffer.B)
+	b.buffer = e.record.AppendTo(b.buffer)
 	b.count++
 }
 
@@ -61,13 +61,13 @@ func (b *recordBatch) pack(codecs *batch.Codecs, codec batch.Codec, scratch []by
 	if b.packed || codec == batch.None {
 		return scratch, nil
 	}
-	records := b.buffer.B[batch.HeaderSize:]
+	records := b.buffer[batch.HeaderSize:]
 	scratch, err := codecs.Compress(scratch[:0], records, codec)
 	if err != nil {
 		return scratch, err
 	}
 	if b.packed = true; len(scratch) < len(records) {
-		b.buffer.B, b.codec = append(b.buffer.B[:batch.HeaderSize], scratch...), codec
+		b.buffer, b.codec = append(b.buffer[:batch.HeaderSize], scratch...), codec
 	}
 	return scratch, nil
 }
@@ -88,15 +88,15 @@ func (b *recordBatch) seal(transactional bool) []byte {
 	if transactional {
 		header.Attributes |= batch.Transactional
 	}
-	header.Seal(b.buffer.B)
-	return b.buffer.B
+	header.Seal(b.buffer)
+	return b.buffer
 }
 
 // split copies b's records into several batches, each ending before one of the
 // ascending indexes in ends, the last of which is b.count. The parts share b's
 // receipt, age and history, and divide its sequence numbers.
 func (a *accumulator) split(b *recordBatch, ends []int32, codecs *batch.Codecs) ([]*recordBatch, error) {
-	plain, err := codecs.Decompress(nil, b.buffer.B[batch.HeaderSize:], b.codec)
+	plain, err := codecs.Decompress(nil, b.buffer[batch.HeaderSize:], b.codec)
 	if err != nil {
 		return nil, err
 	}

@@ -1,9 +1,9 @@
 package producer
 
 import (
-	"container/list"
 	"context"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,15 +19,18 @@ type budget struct {
 	accepting context.Context
 	wakeUp    wake.Signal // the sender's
 	starved   atomic.Bool // someone found no room, so no batch should linger
+	spare     sync.Pool   // of claims: a full buffer has a Send wait for every reply
 
-	mu     sync.Mutex
-	used   int
-	claims list.List // of *claim, oldest first
+	mu          sync.Mutex
+	used        int
+	first, last *claim
 }
 
 type claim struct {
-	bytes   int
-	granted chan struct{}
+	bytes      int
+	granted    wake.Signal
+	timer      *time.Timer
+	prev, next *claim
 }
 
 func (b *budget) inUse() int {
@@ -40,7 +43,7 @@ func (b *budget) inUse() int {
 func (b *budget) take(bytes int) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.claims.Len() > 0 || !b.fits(bytes) {
+	if b.first != nil || !b.fits(bytes) {
 		return false
 	}
 	b.used += bytes
@@ -82,31 +85,56 @@ func (b *budget) refused() {
 	}
 }
 
-func (b *budget) enqueue(bytes int) (*claim, *list.Element) {
-	c := &claim{bytes: bytes, granted: make(chan struct{})}
+func (b *budget) enqueue(bytes int) *claim {
+	c, ok := b.spare.Get().(*claim)
+	if !ok {
+		c = &claim{granted: wake.NewSignal(), timer: time.NewTimer(math.MaxInt64)}
+		c.timer.Stop()
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	place := b.claims.PushBack(c)
+	if c.bytes, c.prev = bytes, b.last; b.last == nil {
+		b.first = c
+	} else {
+		b.last.next = c
+	}
+	b.last = c
 	b.refused()
 	b.grant()
-	return c, place
+	return c
+}
+
+func (b *budget) remove(c *claim) {
+	if c.prev == nil {
+		b.first = c.next
+	} else {
+		c.prev.next = c.next
+	}
+	if c.next == nil {
+		b.last = c.prev
+	} else {
+		c.next.prev = c.prev
+	}
+	c.prev, c.next = nil, nil
 }
 
 // insist is for the stage, whose records are accepted and so cannot be turned back.
 // Those ahead of them run out of time first, which makes room.
 func (b *budget) insist(bytes int) {
-	c, _ := b.enqueue(bytes)
+	c := b.enqueue(bytes)
 	<-c.granted
+	b.spare.Put(c)
 }
 
 func (b *budget) await(ctx context.Context, bytes int, patience time.Duration) (err error) {
-	c, place := b.enqueue(bytes)
-	timer := time.NewTimer(patience)
-	defer timer.Stop()
+	c := b.enqueue(bytes)
+	defer b.spare.Put(c)
+	c.timer.Reset(patience)
+	defer c.timer.Stop()
 	select {
 	case <-c.granted:
 		return nil
-	case <-timer.C:
+	case <-c.timer.C:
 		err = fmt.Errorf("%w, and stayed so for MaxBlock", ErrBufferFull)
 	case <-ctx.Done():
 		err = fmt.Errorf("%w: %w", context.Cause(ctx), ErrBufferFull)
@@ -120,7 +148,7 @@ func (b *budget) await(ctx context.Context, bytes int, patience time.Duration) (
 	case <-c.granted:
 		return nil
 	default:
-		b.claims.Remove(place)
+		b.remove(c)
 		b.grant() // smaller claims may have been stuck behind this one
 		return err
 	}
@@ -134,14 +162,13 @@ func (b *budget) release(bytes int) {
 }
 
 func (b *budget) grant() {
-	for b.claims.Len() > 0 {
-		c := b.claims.Front().Value.(*claim)
+	for c := b.first; c != nil; c = b.first {
 		if !b.fits(c.bytes) {
 			return
 		}
 		b.used += c.bytes
-		b.claims.Remove(b.claims.Front())
-		close(c.granted)
+		b.remove(c)
+		c.granted.Raise()
 	}
 	if b.starved.Load() {
 		b.starved.Store(false)

@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/internal/bufpool"
 )
 
 const (
@@ -85,7 +86,8 @@ func (r *receipt) add(s *slot) {
 // A ledger knows which receipts are outstanding, so that Flush can wait for
 // those that came before it while new ones keep coming.
 type ledger struct {
-	receipts, pages sync.Pool
+	receipts bufpool.Values[receipt]
+	pages    bufpool.Values[page]
 
 	mu          sync.Mutex
 	opened      uint64
@@ -108,19 +110,13 @@ func (l *ledger) open(topic string, partition int32) (*receipt, error) {
 	}
 	l.opened++
 	l.outstanding++
-	r, ok := l.receipts.Get().(*receipt)
-	if !ok {
-		r = new(receipt)
-	}
+	r := l.receipts.Get()
 	*r = receipt{topic: topic, partition: partition, number: l.opened}
 	return r, nil
 }
 
 func (l *ledger) addPage(r *receipt) {
-	p, ok := l.pages.Get().(*page)
-	if !ok {
-		p = new(page)
-	}
+	p := l.pages.Get()
 	if r.last == nil {
 		r.first = p
 	} else {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 // A link is the sender's view of one broker, and only the sender touches it.
@@ -34,9 +35,16 @@ type link struct {
 
 // A request is at most one batch for each of some partitions.
 type request struct {
+	link     *link
 	batches  []*recordBatch // sorted by topic and partition
 	protocol cluster.TransactionProtocol
 	written  bool // set by the pipe, and read once it has ended
+
+	// Set by the pipe before the request comes back as an event.
+	conn  *cluster.Conn // nil if no reply was due
+	reply wire.ProduceReply
+
+	answers []*kmsg.ProduceResponseTopicPartition // kept for its memory
 }
 
 // linkTo returns a broker's link, and starts connecting if it is down.
@@ -48,7 +56,7 @@ func (s *sender) linkTo(node int32) *link {
 	}
 	if l.requests == nil {
 		l.requests = make(chan *request, s.cfg.MaxInFlight)
-		p := &pipe{cfg: s.cfg, cluster: s.cluster, codecs: s.codecs, events: s.events, link: l, requests: l.requests}
+		p := &pipe{cfg: s.cfg, cluster: s.cluster, codecs: s.codecs, events: s.events, link: l, requests: l.requests, sent: make(chan *request, s.cfg.MaxInFlight)}
 		failures := l.failures
 		s.workers++
 		s.goroutines.Go(func() { s.events <- disconnected{l, p.run(s.ctx, node, failures)} })
@@ -58,11 +66,11 @@ func (s *sender) linkTo(node int32) *link {
 
 func (l *link) newRequest() *request {
 	if len(l.spare) == 0 {
-		return new(request)
+		return &request{link: l}
 	}
 	req := l.spare[len(l.spare)-1]
 	l.spare = l.spare[:len(l.spare)-1]
-	req.batches, req.written = req.batches[:0], false
+	req.batches, req.written, req.conn = req.batches[:0], false, nil
 	return req
 }
 
@@ -96,9 +104,13 @@ type pipe struct {
 	events   chan<- event
 	link     *link // only to address events with
 	requests <-chan *request
+	sent     chan *request // from the writer to the reader, with room for MaxInFlight
+
+	frame []byte // of the last reply; owned by the reading goroutine
 
 	// Owned by the writing goroutine.
 	scratch    []byte
+	produce    kmsg.ProduceRequest
 	topics     []kmsg.ProduceRequestTopic
 	partitions []kmsg.ProduceRequestTopicPartition
 }
@@ -119,21 +131,33 @@ func (p *pipe) run(ctx context.Context, node int32, failures int) error {
 	var reader sync.WaitGroup
 	reader.Go(func() { cancel(p.read(conn)) })
 	cancel(p.write(ctx, conn))
+	close(p.sent)
 	reader.Wait()
 	return context.Cause(ctx)
 }
 
 func (p *pipe) read(conn *cluster.Conn) error {
 	for {
-		resp, err := conn.Receive()
-		if err != nil {
+		if _, err := conn.Receive(); err != nil {
 			return err
 		}
-		p.events <- answered{p.link, conn, resp.(*kmsg.ProduceResponse)}
+		// A reply frees the batches, so it must not overtake the write that uses them.
+		req, written := <-p.sent
+		if !written {
+			return nil
+		}
+		req.conn = conn
+		p.events <- req
 	}
 }
 
+func (p *pipe) replyBuffer(size int) []byte {
+	p.frame = slices.Grow(p.frame[:0], size)
+	return p.frame[:size]
+}
+
 func (p *pipe) write(ctx context.Context, conn *cluster.Conn) error {
+	replyBuffer := p.replyBuffer
 	for {
 		var req *request
 		select {
@@ -145,16 +169,15 @@ func (p *pipe) write(ctx context.Context, conn *cluster.Conn) error {
 		if err != nil {
 			return err
 		}
-		// Once Send has begun, the reply may reach the sender and req be reused.
-		req.written = true
-		if err = conn.Send(ctx, call); err != nil {
-			if errors.Is(err, cluster.ErrUnsupported) {
-				req.written = false
-			}
+		call.Buffer, call.Reply = replyBuffer, &req.reply
+		err = conn.Send(ctx, call)
+		switch req.written = !errors.Is(err, cluster.ErrUnsupported); {
+		case err != nil:
 			return err
-		}
-		if call.NoReply {
-			p.events <- answered{link: p.link}
+		case call.NoReply:
+			p.events <- req
+		default:
+			p.sent <- req
 		}
 	}
 }
@@ -176,11 +199,11 @@ func (p *pipe) encode(req *request) (_ cluster.Call, err error) {
 		topic := &p.topics[len(p.topics)-1]
 		topic.Partitions = p.partitions[i-len(topic.Partitions) : i+1]
 	}
-	produce := &kmsg.ProduceRequest{Acks: wireAcks[p.cfg.Acks], TimeoutMillis: p.cluster.TimeoutMillis(), Topics: p.topics}
+	p.produce = kmsg.ProduceRequest{Acks: wireAcks[p.cfg.Acks], TimeoutMillis: p.cluster.TimeoutMillis(), Topics: p.topics}
 	if req.protocol != 0 {
-		produce.TransactionID = &p.cfg.TransactionalID
+		p.produce.TransactionID = &p.cfg.TransactionalID
 	}
-	return cluster.Call{Request: produce, ByName: byName, NoReply: p.cfg.Acks == AcksNone, Transaction: req.protocol}, nil
+	return cluster.Call{Request: &p.produce, ByName: byName, NoReply: p.cfg.Acks == AcksNone, Transaction: req.protocol}, nil
 }
 
 type connected struct {

@@ -1,4 +1,4 @@
-// Package bufpool recycles byte buffers by size.
+// Package bufpool recycles byte buffers by size, and small values by type.
 package bufpool
 
 import (
@@ -17,16 +17,10 @@ const (
 	classCount = (maxShift-minShift)<<stepShift + 1
 )
 
-// A Buffer holds bytes on loan from a Pool. The pointer, rather than the
-// slice, goes in and out of the pool, so that neither allocates.
-type Buffer struct {
-	B []byte
-}
-
 // A Pool lends buffers. The zero value is ready, and it is safe for concurrent
 // use. The garbage collector takes back what stays idle.
 type Pool struct {
-	classes [classCount]sync.Pool
+	classes [classCount]sync.Pool // of a buffer's first byte: a slice would be allocated on its way in
 }
 
 // Capacity returns the capacity of the buffer that Get(n) returns.
@@ -36,25 +30,24 @@ func Capacity(n int) int {
 }
 
 // Get returns a buffer of length n, whose contents are arbitrary.
-func (p *Pool) Get(n int) *Buffer {
+func (p *Pool) Get(n int) []byte {
 	class, capacity := classOf(n)
 	if class < classCount {
-		if b, ok := p.classes[class].Get().(*Buffer); ok {
-			b.B = b.B[:n]
-			return b
+		if first, ok := p.classes[class].Get().(*byte); ok {
+			return unsafe.Slice(first, capacity)[:n]
 		}
 	}
-	return &Buffer{B: make([]byte, n, capacity)}
+	return make([]byte, n, capacity)
 }
 
-// Put takes a buffer back. The caller must keep no slice of it.
-func (p *Pool) Put(b *Buffer) {
-	class, capacity := classOf(cap(b.B))
-	if capacity > cap(b.B) {
+// Put takes a buffer back, and ignores nil. The caller must keep no slice of it.
+func (p *Pool) Put(b []byte) {
+	class, capacity := classOf(cap(b))
+	if capacity > cap(b) {
 		class-- // it grew by append, to between two sizes
 	}
 	if class >= 0 && class < classCount {
-		p.classes[class].Put(b)
+		p.classes[class].Put(unsafe.SliceData(b))
 	}
 }
 

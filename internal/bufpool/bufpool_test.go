@@ -33,17 +33,18 @@ func TestEachClassStartsWhereTheLastEnded(t *testing.T) {
 func TestBufferIsLongEnoughAndLentOnceWhateverWasPutBack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var pool Pool
-		lent := make(map[*Buffer]bool)
+		lent := make(map[*byte]bool)
 		size := rapid.IntRange(0, 1500)
 		for range 50 {
 			// As if its borrower had grown or replaced the slice.
-			pool.Put(&Buffer{B: make([]byte, 0, size.Draw(t, "put"))})
+			pool.Put(make([]byte, 0, size.Draw(t, "put")))
 			n := size.Draw(t, "get")
 			b := pool.Get(n)
-			if len(b.B) != n || cap(b.B) < Capacity(n) || lent[b] {
-				t.Fatalf("asked for %d bytes: length %d, capacity %d, lent twice %t", n, len(b.B), cap(b.B), lent[b])
+			first := &b[:1][0]
+			if len(b) != n || cap(b) < Capacity(n) || lent[first] {
+				t.Fatalf("asked for %d bytes: length %d, capacity %d, lent twice %t", n, len(b), cap(b), lent[first])
 			}
-			lent[b] = true
+			lent[first] = true
 		}
 	})
 }
@@ -54,7 +55,7 @@ func TestBufferThatIsPutBackIsLentAgain(t *testing.T) {
 	for range 100 {
 		b := pool.Get(900)
 		pool.Put(b)
-		if pool.Get(1000) == b {
+		if &pool.Get(1000)[0] == &b[0] {
 			return
 		}
 	}

@@ -35,6 +35,7 @@ type Call struct {
 	Wait     time.Duration         // how long the broker may hold it, on top of the request timeout
 	MaxReply int                   // in bytes; 0 means 100 MiB
 	Buffer   func(size int) []byte // memory for the reply; nil allocates
+	Reply    kmsg.Response         // to read it into; nil allocates
 
 	Transaction TransactionProtocol // of a Produce, TxnOffsetCommit or EndTxn in a transaction
 
@@ -68,6 +69,9 @@ type Conn struct {
 
 	// Owned by the goroutine that sends.
 	frame         []byte
+	produce       wire.SplicedProduce
+	pieces        [][]byte
+	unwritten     net.Buffers // of the pieces; a field, since it would escape
 	correlationID int32
 	loginBy       time.Time // zero if the session has no end
 
@@ -114,8 +118,8 @@ func (c *Conn) ask(ctx context.Context, call Call) (kmsg.Response, error) {
 }
 
 // Send waits out any throttle, then writes a request, while another goroutine
-// Receives. It keeps no reference to the request's bytes. ctx bounds the throttle;
-// Abort interrupts the write.
+// Receives. It needs the request's bytes until it returns, even if the reply comes
+// sooner. ctx bounds the throttle; Abort interrupts the write.
 func (c *Conn) Send(ctx context.Context, call Call) error {
 	if c.loginDue() {
 		if err := c.loginAgain(ctx, c.askAlongside); err != nil {
@@ -133,23 +137,44 @@ func (c *Conn) send(ctx context.Context, call Call) error {
 		return c.Blame(context.Cause(ctx))
 	}
 	c.correlationID++
-	frame, err := wire.AppendRequest(c.frame[:0], call.Request, c.correlationID, c.cluster.ClientID)
+	err := c.encode(call.Request)
+	defer clear(c.pieces)
 	if err != nil {
 		return c.Blame(err)
 	}
-	if cap(frame) <= maxKeptFrame {
-		c.frame = frame
+	if call.Reply == nil {
+		call.Reply = call.Request.ResponseKind()
 	}
+	call.Reply.SetVersion(call.Request.GetVersion())
 
 	now := time.Now()
 	c.expect(call, now)
 	if err = c.socket.SetWriteDeadline(now.Add(c.cluster.RequestTimeout)); err == nil {
-		_, err = c.socket.Write(frame)
+		c.unwritten = c.pieces
+		_, err = c.unwritten.WriteTo(c.socket)
 	}
 	if err != nil {
 		return c.fail(err)
 	}
 	return nil
+}
+
+// encode leaves batches where they lie if the socket can gather them in one write.
+func (c *Conn) encode(req kmsg.Request) error {
+	produce, isProduce := req.(*kmsg.ProduceRequest)
+	if _, gathers := c.socket.(*net.TCPConn); isProduce && gathers {
+		c.produce.ProduceRequest, req = produce, &c.produce
+	}
+	frame, err := wire.AppendRequest(c.frame[:0], req, c.correlationID, c.cluster.ClientID)
+	if cap(frame) <= maxKeptFrame {
+		c.frame = frame
+	}
+	if spliced, ok := req.(*wire.SplicedProduce); ok && err == nil {
+		c.pieces, err = spliced.Pieces(c.pieces[:0], frame)
+	} else {
+		c.pieces = append(c.pieces[:0], frame)
+	}
+	return err
 }
 
 // Receive returns the reply to the oldest request. With none outstanding it
@@ -198,8 +223,7 @@ func (c *Conn) read(reply awaitedReply) (kmsg.Response, error) {
 	if _, err = io.ReadFull(c.reader, frame); err != nil {
 		return nil, err
 	}
-	resp := reply.Request.ResponseKind()
-	return resp, wire.ParseResponse(frame, resp, reply.correlationID)
+	return reply.Reply, wire.ParseResponse(frame, reply.Reply, reply.correlationID)
 }
 
 func (c *Conn) throttled() time.Duration {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/internal/batch"
-	"github.com/sluice/sluice/internal/bufpool"
 	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/wire"
 )
@@ -18,7 +17,7 @@ import (
 // source until the reader is done with the last of them.
 type response struct {
 	source *source
-	buffer *bufpool.Buffer
+	buffer []byte
 	chunks int
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/internal/bufpool"
 	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/wire"
 )
@@ -36,7 +35,7 @@ type flight struct {
 	parked   time.Time // until when, if every partition is at its end
 	recall   context.CancelFunc
 
-	buffer *bufpool.Buffer
+	buffer []byte
 }
 
 func (f *Fetcher) startFlight(p *plan, s *source, busy int) {
@@ -104,7 +103,7 @@ func (f *Fetcher) fly(ctx context.Context, s *source, fl *flight) (_ []answer, e
 		MaxReply: int(min(int64(fl.maxBytes)+int64(f.opts.MaxBatchBytes)+replyOverhead, math.MaxInt32)),
 		Buffer: func(size int) []byte {
 			fl.buffer = f.buffers.get(size)
-			return fl.buffer.B
+			return fl.buffer
 		},
 	})
 	if err != nil {
@@ -155,8 +154,8 @@ func (f *Fetcher) land(ctx context.Context, s *source, answers []answer, err err
 	if resp.chunks > 0 {
 		f.responses++
 		s.responses++
-		s.held += cap(resp.buffer.B)
-	} else if fl.buffer != nil {
+		s.held += cap(resp.buffer)
+	} else {
 		f.buffers.put(fl.buffer)
 	}
 	fl.asks, fl.buffer = nil, nil // cursors remember their last flight

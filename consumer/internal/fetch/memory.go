@@ -19,27 +19,25 @@ const (
 // one at hand: a pool would miss it on another core or for another size,
 // and the page faults of a new one cost more than reading the reply.
 type replyBuffers struct {
-	last atomic.Pointer[bufpool.Buffer]
+	last atomic.Pointer[[]byte]
 	pool bufpool.Pool
 }
 
-func (r *replyBuffers) get(size int) *bufpool.Buffer {
+func (r *replyBuffers) get(size int) []byte {
 	if b := r.last.Swap(nil); b != nil {
-		if size <= cap(b.B) && cap(b.B)/maxSlack <= size {
-			b.B = b.B[:size]
-			return b
+		if size <= cap(*b) && cap(*b)/maxSlack <= size {
+			return (*b)[:size]
 		}
-		r.pool.Put(b)
+		r.pool.Put(*b)
 	}
 	return r.pool.Get(size)
 }
 
-func (r *replyBuffers) put(b *bufpool.Buffer) {
-	if cap(b.B) >= slabBytes {
-		b = r.last.Swap(b)
-	}
-	if b != nil {
+func (r *replyBuffers) put(b []byte) {
+	if cap(b) < slabBytes {
 		r.pool.Put(b)
+	} else if older := r.last.Swap(new(b)); older != nil {
+		r.pool.Put(*older)
 	}
 }
 

@@ -244,7 +244,7 @@ func (r *Reader) release() {
 func (r *Reader) leave(resp *response) {
 	if resp.chunks--; resp.chunks == 0 {
 		resp.source.responses--
-		resp.source.held -= cap(resp.buffer.B)
+		resp.source.held -= cap(resp.buffer)
 		r.spend(resp.buffer)
 		r.fetcher.replan.Raise()
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/interceptors"
-	"github.com/sluice/sluice/internal/bufpool"
 	"github.com/sluice/sluice/internal/hooks"
 	"github.com/sluice/sluice/internal/wake"
 )
@@ -29,9 +28,9 @@ type screen struct {
 	errs    []error
 	places  []recordPlace
 	taken   int
-	end     Place             // after the last record, and any offsets without one
-	damage  error             // of the batch that follows
-	spent   []*bufpool.Buffer // that the records point into
+	end     Place    // after the last record, and any offsets without one
+	damage  error    // of the batch that follows
+	spent   [][]byte // that the records point into
 
 	last int64 // the offset of the record last taken
 }

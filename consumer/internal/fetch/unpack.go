@@ -8,7 +8,6 @@ import (
 
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/internal/batch"
-	"github.com/sluice/sluice/internal/bufpool"
 )
 
 const (
@@ -40,8 +39,8 @@ type unpacker struct {
 
 	scratch  []byte
 	slab     slab              // for batches, unless buffers are reused
-	plain    *bufpool.Buffer   // the batch, if it was compressed and buffers are reused
-	spent    []*bufpool.Buffer // that records still point into
+	plain    []byte            // the batch, if it was compressed and buffers are reused
+	spent    [][]byte          // that records still point into
 	expanded int               // bytes made since the last recycle
 	headers  []client.Header   // a slab
 	keys     map[string]string // header keys repeat, so they are made once
@@ -60,7 +59,7 @@ func (u *unpacker) exhausted() bool { return u.left == 0 && len(u.source.batches
 
 func (u *unpacker) full() bool { return u.expanded > u.opts.expandedBytes() }
 
-func (u *unpacker) spend(b *bufpool.Buffer) {
+func (u *unpacker) spend(b []byte) {
 	switch {
 	case b == nil:
 	case u.opts.ReuseBuffers:
@@ -214,8 +213,8 @@ func (u *unpacker) decompress(codec batch.Codec) ([]byte, error) {
 		return u.slab.clone(plain), nil
 	}
 	u.plain = u.replies.pool.Get(len(plain))
-	copy(u.plain.B, plain)
-	return u.plain.B, nil
+	copy(u.plain, plain)
+	return u.plain, nil
 }
 
 func (u *unpacker) unpackHeaders(record *batch.Record) ([]client.Header, error) {

@@ -25,7 +25,7 @@ type cursor struct {
 
 	pool       *bufpool.Pool
 	windowSize int
-	window     *bufpool.Buffer
+	window     []byte
 	windowAt   int64
 
 	plain   []byte // reused by records
@@ -150,11 +150,11 @@ func (c *cursor) verifyEach(f func(*batch.Header) error) error {
 }
 
 func (c *cursor) peek(n int) ([]byte, error) {
-	if c.window == nil || c.position+int64(n) > c.windowAt+int64(len(c.window.B)) {
+	if c.window == nil || c.position+int64(n) > c.windowAt+int64(len(c.window)) {
 		c.close()
 		c.window = c.pool.Get(int(min(int64(max(n, c.windowSize)), c.end-c.position)))
 		c.windowAt = c.position
-		if err := c.segment.file.Read(c.window.B, c.position); err != nil {
+		if err := c.segment.file.Read(c.window, c.position); err != nil {
 			c.close()
 			if errors.Is(err, io.EOF) {
 				return nil, c.damaged(io.ErrUnexpectedEOF)
@@ -162,7 +162,7 @@ func (c *cursor) peek(n int) ([]byte, error) {
 			return nil, err
 		}
 	}
-	return c.window.B[c.position-c.windowAt:][:n], nil
+	return c.window[c.position-c.windowAt:][:n], nil
 }
 
 func (c *cursor) damaged(cause error) error { return c.segment.damagedAt(c.position, cause) }

@@ -79,7 +79,7 @@ func (a *admission) admit(b []byte) ([]byte, error) {
 		scratch := a.shared.Buffers.Get(min(usualRatio*len(b), log.MaxDecompressedBatch) + 2*lz4Block)
 		defer a.shared.Buffers.Put(scratch)
 		var err error
-		if records, err = a.shared.Codecs.Decompress(scratch.B[:0], records, codec); err != nil {
+		if records, err = a.shared.Codecs.Decompress(scratch[:0], records, codec); err != nil {
 			if errors.Is(err, batch.ErrTooLarge) {
 				return nil, fmt.Errorf("%w: %w", wire.MessageTooLarge, err)
 			}

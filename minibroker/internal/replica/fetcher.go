@@ -177,11 +177,11 @@ func (r *Replica) copyRecords(span *log.Span) (agreed bool, err error) {
 	}
 	buf := r.shared.Buffers.Get(span.Size)
 	defer r.shared.Buffers.Put(buf)
-	if err := span.File.Read(buf.B, span.Position); err != nil {
+	if err := span.File.Read(buf, span.Position); err != nil {
 		return false, err
 	}
 	now, end := time.Now(), r.log.Progress().End
-	for b := buf.B; len(b) >= batch.HeaderSize; {
+	for b := buf; len(b) >= batch.HeaderSize; {
 		h, err := batch.ParseHeader(b)
 		switch {
 		case err != nil:

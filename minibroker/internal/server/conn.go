@@ -17,7 +17,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/internal/bufpool"
 	"github.com/sluice/sluice/internal/wire"
 )
 
@@ -169,10 +168,10 @@ func (c *conn) readAndHandle(ctx context.Context) (header wire.RequestHeader, r 
 	}
 	defer c.Node.Buffers().Put(frame)
 	if c.login.stage == exchangingBare {
-		r, err = c.stepBareLogin(ctx, frame.B)
+		r, err = c.stepBareLogin(ctx, frame)
 		return header, r, err
 	}
-	return c.handle(ctx, frame.B)
+	return c.handle(ctx, frame)
 }
 
 // handle carries out one request. Its reply, nil for none, keeps no part of frame.
@@ -214,19 +213,19 @@ func (c *conn) handle(ctx context.Context, frame []byte) (wire.RequestHeader, re
 	return header, r, err
 }
 
-func (c *conn) readFrame(size int) (*bufpool.Buffer, error) {
+func (c *conn) readFrame(size int) ([]byte, error) {
 	pool := c.Node.Buffers()
 	frame := pool.Get(min(size, trustedFrameBytes))
 	for have := 0; ; {
-		if _, err := io.ReadFull(c.in, frame.B[have:]); err != nil {
+		if _, err := io.ReadFull(c.in, frame[have:]); err != nil {
 			pool.Put(frame)
 			return nil, err
 		}
-		if have = len(frame.B); have == size {
+		if have = len(frame); have == size {
 			return frame, nil
 		}
 		larger := pool.Get(have + min(size-have, 3*have))
-		copy(larger.B, frame.B)
+		copy(larger, frame)
 		pool.Put(frame)
 		frame = larger
 	}

@@ -227,11 +227,9 @@ func (f *fetchReply) send(ctx context.Context, out *output, correlationID int32)
 		// A partial answer means nothing without its session.
 		return out.sendResponse(&kmsg.FetchResponse{Version: f.request.Version, ErrorCode: int16(wire.FetchSessionIDNotFound)}, correlationID)
 	}
-	buf := out.pool.Get(usualReplyBytes)
-	defer out.pool.Put(buf)
-	e := fetchEncoder{version: f.request.Version, frame: buf.B[:0]}
+	e := fetchEncoder{version: f.request.Version, frame: out.pool.Get(usualReplyBytes)[:0]}
 	e.response(correlationID, sessionID, parts)
-	buf.B = e.frame
+	defer out.pool.Put(e.frame)
 	return out.sendSpliced(e.frame, e.splices)
 }
 

@@ -29,13 +29,13 @@ type output struct {
 	hungUp <-chan struct{}
 }
 
-func (o *output) sendResponse(resp kmsg.Response, correlationID int32) (err error) {
-	buf := o.pool.Get(usualReplyBytes)
-	defer o.pool.Put(buf)
-	if buf.B, err = wire.AppendResponse(buf.B[:0], resp, correlationID); err != nil {
+func (o *output) sendResponse(resp kmsg.Response, correlationID int32) error {
+	frame, err := wire.AppendResponse(o.pool.Get(usualReplyBytes)[:0], resp, correlationID)
+	defer o.pool.Put(frame)
+	if err != nil {
 		return refusal{err}
 	}
-	return o.sendSpliced(buf.B, nil)
+	return o.sendSpliced(frame, nil)
 }
 
 // A splice is a span of a segment file that belongs at a position in a frame.
@@ -65,7 +65,7 @@ func (o *output) sendSpliced(frame []byte, splices []splice) error {
 	}
 	buf := o.pool.Get(min(size, copyBufferBytes))
 	defer o.pool.Put(buf)
-	g := gatherer{socket: o.socket, pending: buf.B[:0]}
+	g := gatherer{socket: o.socket, pending: buf[:0]}
 	done := 0
 	for _, s := range splices {
 		if err := g.addBytes(frame[done:s.at]); err != nil {

@@ -84,7 +84,7 @@ func merge(b []byte, m proto.Message) error {
 }
 
 // Get implements mem.BufferPool.
-func (c *Codec) Get(length int) *[]byte { return &c.buffers.Get(length).B }
+func (c *Codec) Get(length int) *[]byte { return new(c.buffers.Get(length)) }
 
 // Put implements mem.BufferPool.
-func (c *Codec) Put(b *[]byte) { c.buffers.Put(&bufpool.Buffer{B: *b}) }
+func (c *Codec) Put(b *[]byte) { c.buffers.Put(*b) }
