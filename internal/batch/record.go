@@ -25,8 +25,33 @@ type Record struct {
 
 // Size returns the number of bytes that AppendTo adds.
 func (r *Record) Size() int {
+	if body, usual := r.usualBody(); usual {
+		return shortSize(body) + body
+	}
 	body := r.bodySize()
 	return varintSize(int64(body)) + body
+}
+
+// shortLimit is the least number whose varint takes three bytes.
+const shortLimit = 1 << 13
+
+// usualBody is bodySize for a record with a value and no headers, whose numbers all fit two bytes.
+func (r *Record) usualBody() (size int, usual bool) {
+	timestamp, offset := int(r.TimestampDelta), int(r.OffsetDelta)
+	size = 2 + shortSize(timestamp) + shortSize(offset) + shortSize(len(r.Key)) + len(r.Key) + shortSize(len(r.Value)) + len(r.Value)
+	return size, uint64(r.TimestampDelta)|uint64(offset|size) < shortLimit && r.HeaderCount == 0 && r.Value != nil
+}
+
+func shortSize(n int) int { return 1 + int(uint(63-n)>>(bits.UintSize-1)) }
+
+// putShort writes a number below shortLimit, and returns the position after it.
+func putShort(b []byte, at, n int) int {
+	if n < 64 {
+		b[at] = byte(n << 1)
+		return at + 1
+	}
+	b[at], b[at+1] = byte(n<<1)|0x80, byte(n>>6)
+	return at + 2
 }
 
 func (r *Record) bodySize() int {
@@ -39,6 +64,30 @@ func (r *Record) bodySize() int {
 
 // AppendTo appends the encoded record.
 func (r *Record) AppendTo(dst []byte) []byte {
+	body, usual := r.usualBody()
+	end := len(dst) + shortSize(body) + body
+	if !usual || end > cap(dst) {
+		return r.appendAny(dst)
+	}
+	b := dst[:end]
+	at := putShort(b, len(dst), body)
+	b[at] = 0
+	at = putShort(b, at+1, int(r.TimestampDelta))
+	at = putShort(b, at, int(r.OffsetDelta))
+	if r.Key == nil {
+		b[at] = zigzagNull
+		at++
+	} else {
+		at = putShort(b, at, len(r.Key))
+		at += copy(b[at:], r.Key)
+	}
+	at = putShort(b, at, len(r.Value))
+	copy(b[at:], r.Value)
+	b[end-1] = 0
+	return b
+}
+
+func (r *Record) appendAny(dst []byte) []byte {
 	dst = binary.AppendVarint(dst, int64(r.bodySize()))
 	dst = append(dst, 0) // no attribute is defined for a record
 	dst = binary.AppendVarint(dst, r.TimestampDelta)

@@ -46,7 +46,7 @@ func runSluice(ctx context.Context, t *trial.Trial) error {
 }
 
 func (s sluiceRun) produce(ctx context.Context) error {
-	cfg := producer.Config{BatchBytes: trial.BatchBytes, Linger: trial.Linger}
+	cfg := producer.Config{BatchBytes: trial.BatchBytes, Linger: trial.Linger, BufferBytes: s.BufferBytes}
 	if s.LZ4 {
 		cfg.Compression = producer.LZ4
 	}
