@@ -34,7 +34,7 @@ type Config struct {
 	// Settings reach the plugin when it starts, and no other process can see them.
 	Settings map[string]string
 
-	// Timeout bounds each call, of up to 1,024 records, and StartTimeout each start:
+	// Timeout bounds each call, of up to 2,048 records, and StartTimeout each start:
 	// both 5s. A plugin that takes longer is killed.
 	Timeout, StartTimeout time.Duration
 

@@ -15,7 +15,6 @@ import (
 
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/consumer"
-	"github.com/sluice/sluice/internal/bufpool"
 	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/report"
 	"github.com/sluice/sluice/plugins/internal/host"
@@ -47,7 +46,7 @@ type Plugin struct {
 	supervisor *host.Supervisor
 	desk       *report.Desk[client.Stats, client.Observer]
 	unlist     func()
-	buffers    bufpool.Pool
+	packers    sync.Pool // of *convert.Packer
 	errorLists sync.Pool // of *[]error, all nil
 
 	calls, callNanos atomic.Int64

@@ -12,10 +12,11 @@ import (
 )
 
 const (
-	maxCallRecords = 1024
+	maxCallRecords = 2048
 	// fullCallBytes ends a call early. Only a single record makes one larger.
 	fullCallBytes = 256 << 10
 	maxCallBytes  = pb.MaxMessageBytes - 1<<20
+	usualCalls    = 4 // in a survey
 	// headerBytes is the most that the protocol adds to a header.
 	headerBytes = 10
 )
@@ -35,21 +36,24 @@ type survey struct {
 // A question is the call about records[start:end].
 type question struct {
 	call       *host.Call
-	room       []byte // that the call is in, if it is pooled
+	packer     *convert.Packer // that the call is in, if it is pooled
 	start, end int
 }
 
 // run returns an error if the plugin could not be heard out.
 func (s *survey) run(ctx context.Context) (err error) {
-	var questions []question
+	questions := make([]question, 0, usualCalls)
 	for start := 0; start < len(s.records) && err == nil; {
 		end, size := s.cut(start)
 		if size > maxCallBytes {
 			s.errs[start] = fmt.Errorf("%w: the record takes %d bytes, and a call's limit is %d", client.ErrMessageTooLarge, size, maxCallBytes)
 		} else {
-			room := s.buffers.Get(size)
-			call := s.newCall(ctx, room, s.records[start:end])
-			questions, err = append(questions, question{call, room, start, end}), s.supervisor.Submit(call)
+			packer, ok := s.packers.Get().(*convert.Packer)
+			if !ok {
+				packer = new(convert.Packer)
+			}
+			call := s.newCall(ctx, packer, s.records[start:end])
+			questions, err = append(questions, question{call, packer, start, end}), s.supervisor.Submit(call)
 		}
 		start = end
 	}
@@ -86,8 +90,8 @@ func (s *survey) cut(start int) (end, size int) {
 	return end, size
 }
 
-func (s *survey) newCall(ctx context.Context, room []byte, records []client.Record) *host.Call {
-	packed := convert.PackRecords(room, records, s.withValues)
+func (s *survey) newCall(ctx context.Context, packer *convert.Packer, records []client.Record) *host.Call {
+	packed := packer.Pack(records, s.withValues)
 	if len(records) == 1 {
 		return host.NewCall(ctx, s.request(packed), nil)
 	}
@@ -95,7 +99,7 @@ func (s *survey) newCall(ctx context.Context, room []byte, records []client.Reco
 	return host.NewCall(ctx, s.request(packed), func() (singles []*pb.Call) {
 		copies, _ := convert.UnpackRecords(nil, packed) // they were packed here
 		for single := range slices.Chunk(copies, 1) {
-			singles = append(singles, s.request(convert.PackRecords(nil, single, s.withValues)))
+			singles = append(singles, s.request(new(convert.Packer).Pack(single, s.withValues)))
 		}
 		return singles
 	})
@@ -109,8 +113,8 @@ func (s *survey) collect(q question) error {
 	if err != nil || outcome.Parts != nil {
 		return err
 	}
-	if q.room != nil {
-		s.buffers.Put(q.room) // the call will not be sent again
+	if q.packer != nil {
+		s.packers.Put(q.packer) // the call will not be sent again
 	}
 	failure := failureOf(outcome)
 	if failure == nil {

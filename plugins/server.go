@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/consumer"
 	"github.com/sluice/sluice/interceptors"
@@ -32,6 +30,8 @@ type server struct {
 	deadline      time.Duration // of the calls that run aside
 	before, after []client.Record
 	errs          []error
+	choices       []int32
+	copies, edits convert.Packer
 
 	aside     sync.WaitGroup // the calls that do not hold up records; the host bounds them
 	assigning sync.Mutex
@@ -122,7 +122,11 @@ func (s *server) partition(ctx context.Context, m *pb.Partition, reply *pb.Reply
 	if s.after, err = convert.UnpackRecords(s.after, m.Records); err != nil || len(s.after) == 0 {
 		return err
 	}
-	choices := slices.Repeat([]int32{partitioners.NoOpinion}, len(s.after))
+	choices := s.choices[:0]
+	for range s.after {
+		choices = append(choices, partitioners.NoOpinion)
+	}
+	s.choices = choices
 	err = s.set.Partitioner.Partition(ctx, partitioners.Topic{Name: s.after[0].Topic, Partitions: m.Partitions, Available: m.Available}, s.after, choices)
 	failures, partly := errors.AsType[partitioners.RecordErrors](err)
 	if err != nil && !partly {
@@ -138,11 +142,11 @@ func (s *server) screen(ctx context.Context, hook interceptors.Screen, m *pb.Rec
 	if s.before, err = convert.UnpackRecords(s.before, m); err != nil {
 		return err
 	}
-	s.after, _ = convert.UnpackRecords(s.after, proto.CloneOf(m)) // it has just passed
+	s.after, _ = convert.UnpackRecords(s.after, s.copies.Copy(m)) // it has just passed
 	s.errs = slices.Grow(s.errs[:0], len(s.after))[:len(s.after)]
 	clear(s.errs)
 	if err = hook(ctx, s.after, s.errs); err == nil {
-		reply.Answer = &pb.Reply_Edits{Edits: convert.PackEdits(s.before, s.after, s.errs, !s.set.InterceptorSkipsValues)}
+		reply.Answer = &pb.Reply_Edits{Edits: s.edits.PackEdits(s.before, s.after, s.errs, !s.set.InterceptorSkipsValues)}
 	}
 	return err
 }

@@ -17,7 +17,7 @@ const (
 	// typicalRecordBytes decides how many records a load has places for.
 	typicalRecordBytes = 128
 
-	placeCost  = int(unsafe.Sizeof(client.Record{}) + unsafe.Sizeof(ticket{}) + unsafe.Sizeof(error(nil)))
+	placeCost  = int(unsafe.Sizeof(client.Record{}) + unsafe.Sizeof(ticket{}) + unsafe.Sizeof(error(nil)) + unsafe.Sizeof(int32(0)))
 	headerCost = int(unsafe.Sizeof(client.Header{}))
 )
 
@@ -29,20 +29,25 @@ type load struct {
 	bytes   []byte // that the records point into, so it never grows
 	headers []client.Header
 
-	// In parallel. Hooks see the records, and cannot reach the tickets.
-	records []client.Record
+	// In parallel. Hooks see the records, but cannot move one by changing it.
+	records    []client.Record
+	partitions []int32
+	errs       []error
+
 	tickets []ticket
-	errs    []error
+	time    time.Time // of the last ticket's records
 }
 
-// A ticket is what a staged record keeps of its entry.
+// A ticket is what some staged records in a row keep of their entries. Its slot says
+// which they are.
 type ticket struct {
-	ctx       context.Context
-	done      Callback
-	acks      *ackChain
-	topic     *topic
-	partition int32
-	urgent    bool
+	slot
+	topic  *topic
+	urgent bool
+}
+
+func (k *ticket) covers(t *topic, e *entry) bool {
+	return k.topic == t && k.urgent == e.urgent && k.sameAs(&e.slot)
 }
 
 func loadCost(bytes, records int) int { return bytes + records*placeCost }
@@ -54,7 +59,7 @@ func stagedSize(e *entry, headers []client.Header) int {
 func newLoad(bytes, records int) *load {
 	return &load{
 		bytes: make([]byte, 0, bytes), records: make([]client.Record, 0, records),
-		tickets: make([]ticket, 0, records), errs: make([]error, 0, records),
+		partitions: make([]int32, 0, records), errs: make([]error, 0, records),
 	}
 }
 
@@ -65,11 +70,16 @@ func (l *load) fits(size int) bool {
 func (l *load) add(t *topic, e *entry, headers []client.Header, size int) {
 	l.size += size
 	n := len(l.records)
-	l.records, l.tickets, l.errs = l.records[:n+1], l.tickets[:n+1], l.errs[:n+1]
+	l.records, l.partitions, l.errs = l.records[:n+1], l.partitions[:n+1], l.errs[:n+1]
+	if n == 0 || !l.tickets[len(l.tickets)-1].covers(t, e) {
+		e.index = int32(n)
+		l.tickets = append(l.tickets, ticket{e.slot, t, e.urgent})
+		l.time = time.UnixMilli(e.millis)
+	}
+	l.tickets[len(l.tickets)-1].end, l.partitions[n] = int32(n+1), e.partition
 	// Field by field: a literal would be built on the stack and copied, at twice the cost.
-	r, kept := &l.records[n], &l.tickets[n]
-	kept.ctx, kept.done, kept.acks, kept.topic, kept.partition, kept.urgent = e.ctx, e.done, e.acks, t, e.partition, e.urgent
-	r.Topic, r.Partition, r.Offset, r.Time = e.topic, e.partition, -1, time.UnixMilli(e.millis)
+	r := &l.records[n]
+	r.Topic, r.Partition, r.Offset, r.Time = e.topic, e.partition, -1, l.time
 	r.Key, r.Value = l.copy(e.record.Key), l.copy(e.record.Value)
 	if start := len(l.headers); len(headers) > 0 {
 		for _, header := range headers {
@@ -97,7 +107,7 @@ func (l *load) reset() {
 	clear(l.records)
 	clear(l.tickets)
 	clear(l.errs)
-	*l = load{bytes: l.bytes[:0], headers: l.headers[:0], records: l.records[:0], tickets: l.tickets[:0], errs: l.errs[:0]}
+	*l = load{bytes: l.bytes[:0], headers: l.headers[:0], records: l.records[:0], partitions: l.partitions[:0], tickets: l.tickets[:0], errs: l.errs[:0]}
 }
 
 func (l *load) undergo(delivering context.Context, timeout time.Duration, work step) {
@@ -132,28 +142,31 @@ func (p *Producer) stageEntry(t *topic, e *entry, headers []client.Header) error
 // unload moves a load's records into the accumulator, or gives them their results.
 func (p *Producer) unload(l *load) {
 	e := entry{stagedAt: l.created}
-	for i := range l.records {
-		r, t, err := &l.records[i], &l.tickets[i], l.errs[i]
-		e.ctx, e.done, e.acks, e.millis = t.ctx, t.done, t.acks, r.Time.UnixMilli()
-		e.topic, e.partition, e.urgent, e.sticky = t.topic.meta.Name, t.partition, t.urgent, false
-		if err == nil {
-			e.record.Key, e.record.Value = r.Key, r.Value
-			e.record.HeaderCount, e.record.Headers = len(r.Headers), appendHeaders(e.record.Headers[:0], r.Headers)
-			err = p.admit(t.topic, &e)
+	for k := range l.tickets {
+		t := &l.tickets[k]
+		e.slot, e.topic, e.urgent = t.slot, t.topic.meta.Name, t.urgent
+		for i := t.index; i < t.end; i++ {
+			r, err := &l.records[i], l.errs[i]
+			e.millis, e.partition, e.sticky = r.Time.UnixMilli(), l.partitions[i], false
+			if err == nil {
+				err = p.admit(t.topic, &e, r)
+			}
+			if err == nil {
+				continue
+			}
+			if !errors.Is(err, interceptors.ErrDrop) {
+				err = &DeliveryError{Topic: e.topic, Partition: partitioners.NoOpinion, Err: err}
+			}
+			_ = p.turnAway(&e, err) // it fails only for a Send, or after the stage has drained
 		}
-		if err == nil {
-			continue
-		}
-		if !errors.Is(err, interceptors.ErrDrop) {
-			err = &DeliveryError{Topic: e.topic, Partition: partitioners.NoOpinion, Err: err}
-		}
-		_ = p.turnAway(&e, err) // it fails only for a Send, or after the stage has drained
 	}
 }
 
-func (p *Producer) admit(t *topic, e *entry) error {
+func (p *Producer) admit(t *topic, e *entry, r *client.Record) error {
 	if e.millis < 0 {
 		return fmt.Errorf("%w: an interceptor set a time before 1970", client.ErrInvalidTimestamp)
 	}
+	e.record.Key, e.record.Value = r.Key, r.Value
+	e.record.HeaderCount, e.record.Headers = len(r.Headers), appendHeaders(e.record.Headers[:0], r.Headers)
 	return p.accumulate(t, t.meta.Layout(), e)
 }

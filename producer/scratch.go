@@ -109,8 +109,8 @@ func (s *scratch[K, V]) route(cfg *WriterConfig[K, V], partitioner partitioners.
 		}
 		choice, chooser = partitioner(describeTopic(e.topic, layout), &s.record), "the partitioner"
 	}
-	if err := checkChoice(chooser, choice, count); err != nil {
-		return partitioners.NoOpinion, err
+	if !validChoice(choice, count) {
+		return partitioners.NoOpinion, badChoice(chooser, choice, count)
 	}
 	return choice, nil
 }

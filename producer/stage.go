@@ -2,6 +2,7 @@ package producer
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -115,7 +116,8 @@ func (s *stage) take() *load {
 		s.mu.Lock()
 		var l *load
 		if len(s.queue) > 0 {
-			l, s.queue[0], s.queue = s.queue[0], nil, s.queue[1:]
+			l = s.queue[0]
+			s.queue = slices.Delete(s.queue, 0, 1)
 		}
 		closed := s.closed
 		s.mu.Unlock()

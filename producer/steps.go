@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/interceptors"
@@ -36,7 +37,7 @@ type partitioning struct {
 	partitioner partitioners.Partitioner
 
 	// Kept for their memory.
-	places  []int // in the load, of the records that it is being asked about
+	places  []int32 // in the load, of the records that it is being asked about
 	records []client.Record
 	choices []int32
 }
@@ -49,15 +50,24 @@ func (p *partitioning) step(ctx context.Context, l *load) {
 			continue
 		}
 		asked[t], p.places = true, p.places[:0]
-		for i := first; i < len(l.tickets); i++ {
-			if l.tickets[i].topic == t && l.tickets[i].partition == partitioners.NoOpinion && l.errs[i] == nil {
-				p.places = append(p.places, i)
+		for k := first; k < len(l.tickets); k++ {
+			if run := &l.tickets[k]; run.topic == t {
+				p.places = l.appendUndecided(p.places, run)
 			}
 		}
 		if len(p.places) > 0 {
 			p.ask(ctx, t.meta, l)
 		}
 	}
+}
+
+func (l *load) appendUndecided(places []int32, run *ticket) []int32 {
+	for i := run.index; i < run.end; i++ {
+		if l.partitions[i] == partitioners.NoOpinion && l.errs[i] == nil {
+			places = append(places, i)
+		}
+	}
+	return places
 }
 
 func (p *partitioning) ask(ctx context.Context, meta *cluster.Topic, l *load) {
@@ -77,9 +87,9 @@ func (p *partitioning) ask(ctx context.Context, meta *cluster.Topic, l *load) {
 		records = p.records
 		defer clear(records)
 	}
-	p.choices = p.choices[:0]
-	for range records {
-		p.choices = append(p.choices, partitioners.NoOpinion)
+	p.choices = slices.Grow(p.choices[:0], len(records))[:len(records)]
+	for i := range p.choices {
+		p.choices[i] = partitioners.NoOpinion
 	}
 
 	err := hooks.Call(func() error { return p.partitioner.Partition(ctx, t, records, p.choices) })
@@ -88,10 +98,13 @@ func (p *partitioning) ask(ctx context.Context, meta *cluster.Topic, l *load) {
 		if partly {
 			err = some[i]
 		}
-		if err != nil {
+		switch choice := p.choices[i]; {
+		case err != nil:
 			l.errs[place] = fmt.Errorf("partitioner: %w", err)
-		} else if l.errs[place] = checkChoice("the partitioner", p.choices[i], t.Partitions); l.errs[place] == nil {
-			l.tickets[place].partition = p.choices[i]
+		case !validChoice(choice, t.Partitions):
+			l.errs[place] = badChoice("the partitioner", choice, t.Partitions)
+		default:
+			l.partitions[place] = choice
 		}
 	}
 }
@@ -100,9 +113,8 @@ func describeTopic(name string, layout *cluster.Layout) partitioners.Topic {
 	return partitioners.Topic{Name: name, Partitions: int32(len(layout.Partitions)), Available: layout.Available}
 }
 
-func checkChoice(chooser string, choice, count int32) error {
-	if choice < partitioners.NoOpinion || choice >= count {
-		return fmt.Errorf("%w: %s chose partition %d, and the topic's last is %d", client.ErrUnknownTopicOrPartition, chooser, choice, count-1)
-	}
-	return nil
+func validChoice(choice, count int32) bool { return choice >= partitioners.NoOpinion && choice < count }
+
+func badChoice(chooser string, choice, count int32) error {
+	return fmt.Errorf("%w: %s chose partition %d, and the topic's last is %d", client.ErrUnknownTopicOrPartition, chooser, choice, count-1)
 }

@@ -203,6 +203,24 @@ func TestShortcutDecodesAsTheFullPathDoes(t *testing.T) {
 	}
 }
 
+func TestTheShortWayEncodesAsTheFullOne(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		size := rapid.OneOf(rapid.IntRange(-1, 70), rapid.IntRange(8100, 8200))
+		field := func(name string) []byte {
+			if n := size.Draw(t, name); n >= 0 {
+				return bytes.Repeat([]byte(name[:1]), n)
+			}
+			return nil
+		}
+		r := Record{OffsetDelta: int32(size.Draw(t, "offset")), TimestampDelta: int64(size.Draw(t, "time")), Key: field("key"), Value: field("value")}
+		full := r.appendAny([]byte("x"))
+		dirty := bytes.Repeat([]byte("x"), len(full))
+		if got := r.AppendTo(dirty[:1]); !bytes.Equal(got, full) || r.Size() != len(full)-1 {
+			t.Fatalf("got %x and a size of %d, want %x", got, r.Size(), full)
+		}
+	})
+}
+
 func BenchmarkDecodeRecord(b *testing.B) {
 	record := Record{OffsetDelta: 70, Key: make([]byte, 12), Value: make([]byte, 100)}
 	src := record.AppendTo(nil)

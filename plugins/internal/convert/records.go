@@ -14,118 +14,45 @@ import (
 
 const null = -1
 
-// PackRecords copies records into columns. Their keys and values go into room, as far
-// as it has the capacity.
-func PackRecords(room []byte, records []client.Record, withValues bool) *pb.Records {
-	m := packContents(room, records, withValues)
-	m.Topics, m.TopicIndexes = packTopics(len(records), func(i int) string { return records[i].Topic })
-	placed := false
-	for i := 0; i < len(records) && !placed; i++ {
-		placed = records[i].Partition != null || records[i].Offset != null
-	}
-	if placed {
-		m.Partitions = make([]int32, len(records))
-		for i := range records {
-			if m.Partitions[i] = records[i].Partition; records[0].Offset != null {
-				m.Offsets = append(m.Offsets, records[i].Offset)
-			}
-		}
-	}
-	return m
-}
-
-// packContents packs what an interceptor can change.
-func packContents(room []byte, records []client.Record, withValues bool) *pb.Records {
-	var keyBytes, valueBytes, headers int
-	for i := range records {
-		r := &records[i]
-		keyBytes, valueBytes, headers = keyBytes+len(r.Key), valueBytes+len(r.Value), headers+len(r.Headers)
-	}
-	if !withValues {
-		valueBytes = 0
-	}
-	room = slices.Grow(room[:0], keyBytes+valueBytes)
-	m := &pb.Records{Keys: newColumn(len(records), room), Times: make([]int64, len(records))}
-	if withValues {
-		m.Values = newColumn(len(records), room[keyBytes:keyBytes])
-	}
-	if headers > 0 {
-		m.HeaderCounts, m.HeaderKeys, m.HeaderValues = make([]uint32, len(records)), newColumn(headers, nil), newColumn(headers, nil)
-	}
-	for i := range records {
-		r := &records[i]
-		m.Times[i] = r.Time.UnixMilli()
-		if push(m.Keys, r.Key); withValues {
-			push(m.Values, r.Value)
-		}
-		for _, header := range r.Headers {
-			m.HeaderCounts[i]++
-			m.HeaderKeys.Data, m.HeaderKeys.Lengths = append(m.HeaderKeys.Data, header.Key...), append(m.HeaderKeys.Lengths, int32(len(header.Key)))
-			push(m.HeaderValues, header.Value)
-		}
-	}
-	return m
-}
-
-func newColumn(count int, room []byte) *pb.Column {
-	return &pb.Column{Data: room, Lengths: make([]int32, 0, count)}
-}
-
-func push(c *pb.Column, b []byte) {
-	length := int32(len(b))
-	if b == nil {
-		length = null
-	}
-	c.Data, c.Lengths = append(c.Data, b...), append(c.Lengths, length)
-}
-
-func packTopics(count int, topicOf func(int) string) (topics []string, indexes []uint32) {
-	var known map[string]uint32
-	for i := range count {
-		switch topic := topicOf(i); {
-		case i == 0:
-			topics = []string{topic}
-		case indexes == nil && topic == topics[0]:
-		default:
-			if indexes == nil {
-				indexes, known = make([]uint32, count), map[string]uint32{topics[0]: 0}
-			}
-			index, ok := known[topic]
-			if !ok {
-				index = uint32(len(topics))
-				topics, known[topic] = append(topics, topic), index
-			}
-			indexes[i] = index
-		}
-	}
-	return topics, indexes
-}
-
 // Count returns how many records m has.
 func Count(m *pb.Records) int { return len(m.GetKeys().GetLengths()) }
 
 // UnpackRecords returns m's records, which point into it, in dst's memory.
 func UnpackRecords(dst []client.Record, m *pb.Records) ([]client.Record, error) {
-	records, err := unpackContents(dst, m)
-	if err != nil || len(records) == 0 {
-		return records, err
+	count := Count(m)
+	if count == 0 {
+		return dst[:0], nil
 	}
-	err = errors.Join(checkTopics(len(records), m.Topics, m.TopicIndexes),
-		checkOptional("partitions", len(m.Partitions), len(records)), checkOptional("offsets", len(m.Offsets), len(records)))
+	source, err := readContents(m)
+	if err == nil {
+		err = errors.Join(checkTopics(count, m.Topics, m.TopicIndexes),
+			checkOptional("partitions", len(m.Partitions), count), checkOptional("offsets", len(m.Offsets), count))
+	}
 	if err != nil {
 		return nil, err
 	}
+	records := slices.Grow(dst[:0], count)[:count]
 	for i := range records {
 		r := &records[i]
-		r.Topic, r.Partition, r.Offset = m.Topics[at(m.TopicIndexes, i, 0)], at(m.Partitions, i, null), at(m.Offsets, i, null)
+		r.Topic, r.Partition, r.Offset, r.Value = m.Topics[at(m.TopicIndexes, i, 0)], at(m.Partitions, i, null), at(m.Offsets, i, null), nil
+		source.fill(r, i)
 	}
 	return records, nil
 }
 
-func unpackContents(dst []client.Record, m *pb.Records) ([]client.Record, error) {
+// contents reads what an interceptor can change, from columns that have been checked.
+type contents struct {
+	m            *pb.Records
+	keys, values cursor
+	withValues   bool
+	headers      []client.Header
+	time         time.Time // the last record's, which is mostly the next one's too
+}
+
+func readContents(m *pb.Records) (contents, error) {
 	count := Count(m)
 	if count == 0 {
-		return dst[:0], nil
+		return contents{}, nil
 	}
 	var headerCount uint64
 	for _, n := range m.HeaderCounts {
@@ -138,22 +65,22 @@ func unpackContents(dst []client.Record, m *pb.Records) ([]client.Record, error)
 		err = checkColumn("values", m.Values, uint64(count))
 	}
 	if err != nil {
-		return nil, err
+		return contents{}, err
 	}
+	return contents{m: m, keys: cursorAt(m.Keys), values: cursorAt(m.Values), withValues: m.Values != nil, headers: unpackHeaders(m)}, nil
+}
 
-	records, headers := slices.Grow(dst[:0], count)[:count], unpackHeaders(m)
-	keys, values := cursorAt(m.Keys), cursorAt(m.Values)
-	for i := range records {
-		r := &records[i]
-		r.Key, r.Value, r.Time, r.Headers = keys.next(), nil, time.UnixMilli(m.Times[i]), nil
-		if m.Values != nil {
-			r.Value = values.next()
-		}
-		if n := at(m.HeaderCounts, i, 0); n > 0 {
-			r.Headers, headers = headers[:n:n], headers[n:]
-		}
+// fill must be given the records in order. Without values, it leaves r's alone.
+func (c *contents) fill(r *client.Record, i int) {
+	if times := c.m.Times; i == 0 || times[i] != times[i-1] {
+		c.time = time.UnixMilli(times[i])
 	}
-	return records, nil
+	if r.Key, r.Time, r.Headers = c.keys.next(), c.time, nil; c.withValues {
+		r.Value = c.values.next()
+	}
+	if n := at(c.m.HeaderCounts, i, 0); n > 0 {
+		r.Headers, c.headers = c.headers[:n:n], c.headers[n:]
+	}
 }
 
 func unpackHeaders(m *pb.Records) []client.Header {

@@ -26,7 +26,7 @@ func encode(t testing.TB, m proto.Message) []byte {
 func TestRecordsSurviveTheWire(t *testing.T) {
 	for end := 1; end <= len(sample); end++ {
 		var m pb.Records
-		want.Nil(t, proto.Unmarshal(encode(t, PackRecords(nil, sample[:end], true)), &m))
+		want.Nil(t, proto.Unmarshal(encode(t, new(Packer).Pack(sample[:end], true)), &m))
 		records, err := UnpackRecords(nil, &m)
 		want.Nil(t, err)
 		want.Equal(t, records, sample[:end])
@@ -34,8 +34,8 @@ func TestRecordsSurviveTheWire(t *testing.T) {
 }
 
 func FuzzColumns(f *testing.F) {
-	f.Add(encode(f, PackRecords(nil, sample, true)))
-	f.Add(encode(f, &pb.Edits{Changed: []uint32{0, 1, 2}, Replacements: PackRecords(nil, sample, true), Dropped: []uint32{1}}))
+	f.Add(encode(f, new(Packer).Pack(sample, true)))
+	f.Add(encode(f, &pb.Edits{Changed: []uint32{0, 1, 2}, Replacements: new(Packer).Pack(sample, true), Dropped: []uint32{1}}))
 	f.Add(encode(f, PackResults([]client.Result{{Topic: "t"}, {Topic: "u", Err: client.ErrClosed}})))
 	f.Fuzz(func(t *testing.T, encoded []byte) {
 		if m := new(pb.Edits); proto.Unmarshal(encoded, m) == nil {
@@ -50,7 +50,7 @@ func FuzzColumns(f *testing.F) {
 		}
 		if m := new(pb.Records); proto.Unmarshal(encoded, m) == nil {
 			records, err := UnpackRecords(nil, m)
-			again, _ := UnpackRecords(nil, PackRecords(nil, records, true))
+			again, _ := UnpackRecords(nil, new(Packer).Pack(records, true))
 			for i := 0; err == nil && i < len(records); i++ {
 				want.That(t, SameContents(&records[i], &again[i]), "%v came back as %v", records[i], again[i])
 			}

@@ -18,22 +18,6 @@ import (
 // Text returns an error's message as the protocol can carry it.
 func Text(err error) string { return strings.ToValidUTF8(err.Error(), "\uFFFD") }
 
-// PackEdits describes what an interceptor did to some records.
-func PackEdits(before, after []client.Record, errs []error, withValues bool) *pb.Edits {
-	m := new(pb.Edits)
-	m.Dropped, m.Refused = packErrors(len(errs), func(i int) error { return errs[i] })
-	var changed []client.Record
-	for i := range after {
-		if errs[i] == nil && !SameContents(&before[i], &after[i]) {
-			m.Changed, changed = append(m.Changed, uint32(i)), append(changed, after[i])
-		}
-	}
-	if len(changed) > 0 {
-		m.Replacements = packContents(nil, changed, withValues)
-	}
-	return m
-}
-
 // SameContents compares what an interceptor can change, and tells null from empty.
 func SameContents(a, b *client.Record) bool {
 	same := func(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }
@@ -46,23 +30,21 @@ func ApplyEdits(m *pb.Edits, records []client.Record, errs []error, withValues b
 	if m == nil {
 		return errors.New("it has no edits")
 	}
-	replacements, err := unpackContents(nil, m.Replacements)
+	replacements, err := readContents(m.Replacements)
 	if err != nil {
 		return fmt.Errorf("in its replacements, %w", err)
 	}
-	if len(replacements) > 0 && withValues && m.Replacements.Values == nil {
+	if Count(m.Replacements) > 0 && withValues && !replacements.withValues {
 		return errors.New("its replacements have no values")
 	}
-	err = errors.Join(checkLength("replacements", len(replacements), len(m.Changed)),
+	err = errors.Join(checkLength("replacements", Count(m.Replacements), len(m.Changed)),
 		checkIndexes("changed", m.Changed, len(records)), checkErrors(m.Dropped, m.Refused, len(records)))
 	if err != nil {
 		return err
 	}
+	replacements.withValues = withValues
 	for i, index := range m.Changed {
-		r, with := &records[index], &replacements[i]
-		if r.Key, r.Time, r.Headers = with.Key, with.Time, with.Headers; withValues {
-			r.Value = with.Value
-		}
+		replacements.fill(&records[index], i)
 	}
 	unpackErrors(m.Dropped, m.Refused, func(i uint32, err error) { errs[i] = err })
 	return nil

@@ -74,7 +74,7 @@ func (b *backlog) next() *Call {
 		if c.suspect && len(b.inFlight) > 0 || b.unproven && c.strikes == convictAfter-1 {
 			break
 		}
-		if b.waiting[0], b.waiting = nil, b.waiting[1:]; c.ctx.Err() != nil {
+		if b.waiting = slices.Delete(b.waiting, 0, 1); c.ctx.Err() != nil {
 			continue
 		}
 		if c.request.Id == 0 {

@@ -782,7 +782,7 @@ func (x *Column) GetLengths() []int32 {
 	return nil
 }
 
-// Records are up to 1,024 records in columns, which cost far less than a message for
+// Records are up to 2,048 records in columns, which cost far less than a message for
 // each. There are as many as keys has lengths. Each partition's are in order.
 type Records struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
