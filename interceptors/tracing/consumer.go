@@ -38,7 +38,7 @@ func (c *consumer[K, V]) onPoll(ctx context.Context) func([]client.Received[K, V
 		for i := range records {
 			o.cover(i, records[i].Raw.Topic, records[i].Raw.Partition)
 		}
-		ctx, span := c.start(ctx, o, began)
+		ctx, span := c.start(ctx, c.labels.of(o), trace.WithTimestamp(began))
 		if span.IsRecording() {
 			span.SetAttributes(semconv.MessagingBatchMessageCount(len(records)))
 			for i := range records {
@@ -72,7 +72,7 @@ func (c *consumer[K, V]) countPolled(ctx context.Context, records []client.Recei
 	first := 0
 	for i := range records {
 		if tp := records[i].Raw.TopicPartition(); i+1 == len(records) || records[i+1].Raw.TopicPartition() != tp {
-			c.metrics.consumed.Add(ctx, int64(i+1-first), operation{poll, c.group, tp.Topic, tp.Partition}.measured(nil))
+			c.metrics.consumed.Add(ctx, int64(i+1-first), c.labels.of(operation{poll, c.group, tp.Topic, tp.Partition}).succeeded)
 			first = i + 1
 		}
 	}
@@ -81,22 +81,26 @@ func (c *consumer[K, V]) countPolled(ctx context.Context, records []client.Recei
 func (c *consumer[K, V]) onProcess(ctx context.Context, r *client.Received[K, V]) (context.Context, func(error)) {
 	ambient := trace.SpanContextFromContext(ctx)
 	ctx = c.Extract(ctx, &r.Raw)
-	var links []trace.Link
+	var links []trace.SpanStartOption
 	if sent := trace.SpanContextFromContext(ctx); sent.IsValid() && !sent.Equal(ambient) {
 		// The conventions want the link even to a parent. The span that it displaces gets one too.
-		if links = append(links, trace.Link{SpanContext: sent}); ambient.IsValid() {
-			links = append(links, trace.Link{SpanContext: ambient})
+		if links = append(links, trace.WithLinks(trace.Link{SpanContext: sent})); ambient.IsValid() {
+			links = append(links, trace.WithLinks(trace.Link{SpanContext: ambient}))
 		}
 	}
 
 	o, began := operation{process, c.group, r.Raw.Topic, r.Raw.Partition}, time.Now()
-	ctx, span := c.start(ctx, o, began, links...)
+	label := c.labels.of(o)
+	ctx, span := c.start(ctx, label, links...)
 	if span.IsRecording() {
 		span.SetAttributes(c.describe(r)...)
 	}
 	return ctx, func(err error) {
 		if c.metrics.processing.Enabled(ctx) || c.metrics.consumed.Enabled(ctx) {
-			elapsed, measured := time.Since(began), o.measured(err)
+			elapsed, measured := time.Since(began), label.succeeded
+			if err != nil {
+				measured = o.measured(err)
+			}
 			c.metrics.processing.Record(ctx, elapsed.Seconds(), measured)
 			c.metrics.consumed.Add(ctx, 1, measured)
 		}
@@ -123,7 +127,7 @@ func (c *consumer[K, V]) onCommitting(ctx context.Context, offsets map[client.To
 		o.cover(n, tp.Topic, tp.Partition)
 		n++
 	}
-	ctx, span := c.start(ctx, o, began)
+	ctx, span := c.start(ctx, c.labels.of(o))
 	return func(err error) {
 		c.metrics.operations.Record(ctx, time.Since(began).Seconds(), o.measured(err))
 		end(span, err)

@@ -2,7 +2,6 @@ package tracing
 
 import (
 	"context"
-	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -14,7 +13,7 @@ import (
 // An operation is what a span or a measurement is about. What is not known, or not the
 // same for all of its records, is left out.
 type operation struct {
-	verb
+	*verb
 	group, topic string
 	partition    int32 // or noPartition
 }
@@ -28,10 +27,10 @@ type verb struct {
 }
 
 var (
-	send    = verb{"send", semconv.MessagingOperationTypeSend, trace.SpanKindProducer}
-	poll    = verb{"poll", semconv.MessagingOperationTypeReceive, trace.SpanKindClient}
-	process = verb{"process", semconv.MessagingOperationTypeProcess, trace.SpanKindConsumer}
-	commit  = verb{"commit", semconv.MessagingOperationTypeSettle, trace.SpanKindClient}
+	send    = &verb{"send", semconv.MessagingOperationTypeSend, trace.SpanKindProducer}
+	poll    = &verb{"poll", semconv.MessagingOperationTypeReceive, trace.SpanKindClient}
+	process = &verb{"process", semconv.MessagingOperationTypeProcess, trace.SpanKindConsumer}
+	commit  = &verb{"commit", semconv.MessagingOperationTypeSettle, trace.SpanKindClient}
 )
 
 // cover widens o to include its nth record or partition, counted from 0.
@@ -77,9 +76,8 @@ func (o operation) measured(err error) metric.MeasurementOption {
 }
 
 // start gives the span its operation's attributes at once, so that a sampler sees them.
-func (t *Tracer) start(ctx context.Context, o operation, at time.Time, links ...trace.Link) (context.Context, trace.Span) {
-	return t.tracer.Start(ctx, o.spanName(), trace.WithSpanKind(o.kind), trace.WithTimestamp(at),
-		trace.WithAttributes(append(o.attributes(), t.clientID)...), trace.WithLinks(links...))
+func (t *Tracer) start(ctx context.Context, l *label, more ...trace.SpanStartOption) (context.Context, trace.Span) {
+	return t.tracer.Start(ctx, l.name, append(l.options, more...)...)
 }
 
 func end(span trace.Span, err error) {

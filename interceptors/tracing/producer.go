@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
-	"time"
 
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
@@ -37,7 +36,7 @@ func (p *producer[K, V]) onSend(ctx context.Context, m *client.Message[K, V]) (c
 	if !pinned {
 		partition = noPartition
 	}
-	ctx, span := p.start(ctx, operation{verb: send, topic: text(m.Topic), partition: partition}, time.Now())
+	ctx, span := p.start(ctx, p.labels.of(operation{verb: send, topic: text(m.Topic), partition: partition}))
 	if span.IsRecording() {
 		p.describe(span, m)
 	}
@@ -63,7 +62,7 @@ func (p *producer[K, V]) onAck(ctx context.Context, r client.Result) {
 	if !ok || s.ended.Swap(true) {
 		// An earlier interceptor turned the message away, so it has no span yet.
 		s = &sending{topic: r.Topic}
-		_, s.span = p.start(ctx, operation{verb: send, topic: text(r.Topic), partition: noPartition}, time.Now())
+		_, s.span = p.start(ctx, p.labels.of(operation{verb: send, topic: text(r.Topic), partition: noPartition}))
 	}
 	if r.Topic != s.topic {
 		moved := operation{verb: send, topic: text(r.Topic)}

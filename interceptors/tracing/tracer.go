@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/propagation"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
@@ -39,7 +38,7 @@ type Tracer struct {
 	propagator propagation.TextMapPropagator
 	tracestate bool // the propagator writes that header
 	recordKeys bool
-	clientID   attribute.KeyValue
+	labels     labels
 	metrics    *metrics
 
 	stopEvents func()
@@ -61,18 +60,19 @@ func New(cl *client.Client, cfg Config) (*Tracer, error) {
 	if cfg.Propagator == nil {
 		cfg.Propagator = propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{})
 	}
+	clientID := semconv.MessagingClientID(cl.ID())
 	t := &Tracer{
 		tracer:     cfg.TracerProvider.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL)),
 		propagator: cfg.Propagator,
 		tracestate: slices.Contains(cfg.Propagator.Fields(), tracestateHeader),
 		recordKeys: cfg.RecordKeys,
-		clientID:   semconv.MessagingClientID(cl.ID()),
+		labels:     labels{clientID: clientID},
 	}
 
 	meter := cfg.MeterProvider.Meter(scope, metric.WithSchemaURL(semconv.SchemaURL))
 	var err error
-	if t.metrics, err = newMetrics(meter, t.clientID); err == nil {
-		t.snapshots, err = observeStats(meter, cl, t.clientID)
+	if t.metrics, err = newMetrics(meter, clientID); err == nil {
+		t.snapshots, err = observeStats(meter, cl, clientID)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("tracing: create metrics: %w", err)
