@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,26 +31,6 @@ type accumulator struct {
 	buffers bufpool.Pool
 	batches bufpool.Values[recordBatch]
 	flushes atomic.Int32 // in progress
-}
-
-// A partition is where callers and the sender meet.
-type partition struct {
-	topic   *topic
-	index   int32
-	backlog atomic.Int64 // batches without a result
-
-	mu          sync.Mutex
-	head, tail  *recordBatch // waiting for the sender, oldest first
-	open        *recordBatch // the tail, while it takes records
-	stickyBytes int          // of records without a key, in this turn
-	lastBytes   int          // the size of the last batch that the sender took
-
-	posted bool // guarded by the inbox's lock
-
-	// Owned by the sender.
-	active    bool
-	enlisted  uint64 // the number of the last transaction that it was added to
-	sequencer sequencer
 }
 
 func newAccumulator(accepting context.Context, cfg *Config, ts *topics) *accumulator {
@@ -240,29 +219,4 @@ func (a *accumulator) flush(ctx context.Context) error {
 func (a *accumulator) drain() {
 	a.ledger.close()
 	_ = a.flush(context.Background()) // fails only when its context ends
-}
-
-// peek describes the oldest batch that waits for the sender.
-func (p *partition) peek() (created time.Time, ready, ok bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.head == nil {
-		return time.Time{}, false, false
-	}
-	return p.head.created, p.head.ready, true
-}
-
-// take hands the oldest batch to the sender, unless it is larger than room.
-func (p *partition) take(room int) *recordBatch {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	b := p.head
-	if b == nil || b.size() > room {
-		return nil
-	}
-	p.lastBytes = b.size()
-	if p.head, b.next = b.next, nil; p.head == nil {
-		p.tail, p.open = nil, nil
-	}
-	return b
 }

@@ -14,21 +14,21 @@ import (
 // So a batch that expires in flight has its result at once, but keeps its
 // buffer until the link gives it back.
 type recordBatch struct {
-	partition *partition
+	// The contents. They lie next to the receipt, since Send needs nothing else.
+	buffer                []byte
+	baseMillis, maxMillis int64
+	count                 int32
+	codec                 batch.Codec // of the bytes in buffer
+	packed                bool        // compression has been tried
+
 	receipt   *receipt
 	first     int32 // the index in the receipt of its first record
-	count     int32
+	partition *partition
 	created   time.Time
 
 	// While it waits for the sender.
 	next  *recordBatch
 	ready bool
-
-	// The contents.
-	buffer                []byte
-	baseMillis, maxMillis int64
-	codec                 batch.Codec // of the bytes in buffer
-	packed                bool        // compression has been tried
 
 	delivery
 }

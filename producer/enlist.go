@@ -90,8 +90,7 @@ func (e enlisted) handle(s *sender, _ time.Time) {
 func (s *sender) discard(p *partition) {
 	for {
 		s.report(p)
-		_, _, waiting := p.peek()
-		if window := p.sequencer.window; len(window) == 0 && !waiting || len(window) > 0 && window[0].inFlight {
+		if window := p.sequencer.window; len(window) == 0 && !p.peek().waiting || len(window) > 0 && window[0].inFlight {
 			return
 		}
 		failure := s.coordinator.state.current().failure

@@ -21,7 +21,8 @@ func (s *sender) expire(now time.Time, p *partition) {
 	}
 	for {
 		s.report(p)
-		created, _, ok := p.peek()
+		queue := p.peek()
+		created, ok := queue.created, queue.waiting
 		if window := p.sequencer.window; len(window) > 0 {
 			created, ok = window[0].created, true
 		}

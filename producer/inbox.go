@@ -41,7 +41,7 @@ func (in *inbox) collect(active []*partition, willing bool) (_ []*partition, pro
 		if !p.active {
 			active = append(active, p)
 		}
-		p.posted, p.active = false, true
+		p.posted, p.active, p.queue.stale = false, true, true
 	}
 	in.partitions = in.partitions[:0]
 	in.promised = willing && len(active) > 0

@@ -129,17 +129,17 @@ func (s *sender) survey(now time.Time, hurried bool) {
 	remaining := s.active[:0]
 	for _, p := range s.active {
 		s.expire(now, p)
-		created, ready, waiting := p.peek()
-		if p.active = waiting || len(p.sequencer.window) > 0; !p.active {
+		queue := p.peek()
+		if p.active = queue.waiting || len(p.sequencer.window) > 0; !p.active {
 			continue
 		}
 		remaining = append(remaining, p)
 
 		switch {
-		case p.sequencer.pending() != nil, waiting && (ready || hurried):
+		case p.sequencer.pending() != nil, queue.waiting && (queue.ready || hurried):
 			s.offer(now, p, now)
-		case waiting:
-			s.offer(now, p, created.Add(s.cfg.Linger))
+		case queue.waiting:
+			s.offer(now, p, queue.created.Add(s.cfg.Linger))
 		}
 	}
 	s.active = remaining
