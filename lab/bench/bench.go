@@ -29,7 +29,7 @@ type bench struct {
 	profiles          string
 	slowPeers         []string
 	onKafka           bool // the clients' rows use Apache Kafka
-	besideKafka       bool // the broker's rows include it
+	besideKafka       bool // the broker's rows include it, and two of the clients' are repeated on it
 
 	dir   string  // holds programs and data, and goes in the end
 	kafka *broker // started at first need, and kept because it is slow to warm up

@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 // It leaves out librdkafka, which is slow to build, and Apache Kafka, which is slow to start.
 func TestEveryRowGetsEveryRecordThrough(t *testing.T) {
 	b := bench{rounds: 1, megabytes: 1}
-	all := matching(regexp.MustCompile(""))
+	all := b.matching(regexp.MustCompile(""))
 	eachIdiomOnce := regexp.MustCompile("^(Produce 100 B, lz4|Consume 100 B|Consume 100 B in a group)$")
 	for i, r := range all {
 		all[i].run = func(b *bench, ctx context.Context) error {

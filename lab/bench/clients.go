@@ -57,7 +57,7 @@ func (c contest) run(ctx context.Context, b *bench, on *broker) error {
 	}
 	best := slices.MinFunc(franzes, by(cpu))
 	b.compare(perRecord, cpu, ours, best, c.goal)
-	if c.everyPeer {
+	if c.everyPeer && !b.row.onKafka {
 		b.charted = append(b.charted, heat{b.row.name, append([]*entry{ours, best}, others...)})
 	}
 	return nil

@@ -56,7 +56,7 @@ func run(ctx context.Context) error {
 	if !*quick {
 		b.slowPeers, b.besideKafka = []string{saramaPeer, kafkaGo, confluent}, true
 	}
-	chosen := matching(pattern)
+	chosen := b.matching(pattern)
 	if len(chosen) == 0 {
 		return fmt.Errorf("no row matches %q: -list prints their names", *only)
 	}

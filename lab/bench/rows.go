@@ -16,6 +16,8 @@ type row struct {
 	probes bool
 	// ofBroker marks a row of the minibroker's table.
 	ofBroker bool
+	// onKafka marks a client's row that uses Apache Kafka, whatever the others do.
+	onKafka bool
 }
 
 func rows() []row {
@@ -25,6 +27,7 @@ func rows() []row {
 		contest{Case: trial.Case{ValueBytes: 100, Goroutines: 8}, goal: atMost(0.55), everyPeer: true}.row("Produce 100 B, 8 goroutines"),
 		contest{Case: trial.Case{ValueBytes: 100, LZ4: true}, goal: atMost(0.65), everyPeer: true}.row("Produce 100 B, lz4"),
 		contest{Case: trial.Case{ValueBytes: 1024}, goal: atMost(0.90), everyPeer: true}.row("Produce 1 KiB"),
+		contest{Case: trial.Case{ValueBytes: 1024, BufferBytes: 1 << 20}}.row("Produce 1 KiB, with a 1 MiB buffer"),
 		contest{Case: trial.Case{ValueBytes: 100, ByWord: true}, goal: atLeast(1.2)}.row("Produce 100 B, by-word plugin"),
 		contest{Case: trial.Case{ValueBytes: 100, Masked: true}, goal: atLeast(0.8)}.row("Produce 100 B, interceptor plugin"),
 		contest{Case: trial.Case{Task: consume, ValueBytes: 100}, goal: atMost(0.50), everyPeer: true}.row("Consume 100 B"),
@@ -52,18 +55,27 @@ func rows() []row {
 		// These come last, so that a JVM runs beside no other row.
 		{name: "Broker storing", run: (*bench).storing, ofBroker: true, probes: true},
 		{name: "Broker serving", run: (*bench).serving, ofBroker: true, probes: true},
+		againstKafka(contest{Case: trial.Case{ValueBytes: 100}, goal: atMost(0.45), everyPeer: true}.row("Produce 100 B")),
+		againstKafka(contest{Case: trial.Case{Task: consume, ValueBytes: 100, InGroup: true}, goal: atMost(0.50), everyPeer: true}.row("Consume 100 B in a group")),
 	}
 }
 
-// matching returns the rows that match, and that this system can measure.
-func matching(pattern *regexp.Regexp) []row {
-	return slices.DeleteFunc(rows(), func(r row) bool { return !pattern.MatchString(r.name) || r.probes && !canProbe })
+func againstKafka(r row) row {
+	r.name, r.onKafka = r.name+", on "+kafkaName, true
+	return r
+}
+
+// matching returns the rows that match, and that this run can measure.
+func (b *bench) matching(pattern *regexp.Regexp) []row {
+	return slices.DeleteFunc(rows(), func(r row) bool {
+		return !pattern.MatchString(r.name) || r.probes && !canProbe || r.onKafka && (b.onKafka || !b.besideKafka)
+	})
 }
 
 // served gives a client's row its broker.
 func served(run func(*bench, context.Context, *broker) error) func(*bench, context.Context) error {
 	return func(b *bench, ctx context.Context) error {
-		if !b.onKafka {
+		if !b.onKafka && !b.row.onKafka {
 			return b.withBroker(ctx, brokerSpec{name: minibrokerName, profileAs: minibrokerName}, func(on *broker) error { return run(b, ctx, on) })
 		}
 		on, err := b.apacheKafka(ctx)

@@ -60,7 +60,7 @@ type Case struct {
 	OneByOne    bool // records are consumed through an iterator
 	Tracing     Tracing
 	Hold        time.Duration // how long to stall, or to idle
-	BufferBytes int           // of a client that stalls
+	BufferBytes int           // Sluice's, unless it is 0
 }
 
 // A Job is what a child process is told.
