@@ -7,6 +7,7 @@ import (
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/client/admin"
 	"github.com/sluice/sluice/consumer"
+	"github.com/sluice/sluice/examples/internal/demo"
 	"github.com/sluice/sluice/producer"
 )
 
@@ -16,17 +17,18 @@ const widePartitions = 30
 // and random partitions, which skips the backlog and breaks each key's order.
 func fanOut(ctx context.Context, cl *client.Client) (err error) {
 	adm := admin.New(cl)
-	partitions := []client.TopicPartition{{Topic: "orders", Partition: 0}, {Topic: "orders", Partition: 1}, {Topic: "orders", Partition: 2}}
-	if _, err = adm.ResetGroup(ctx, "stuck", client.AtOffset(200), partitions...); err != nil {
+	narrow, wide, stuck := demo.Name("orders"), demo.Name("orders-wide"), demo.Name("stuck")
+	partitions := []client.TopicPartition{{Topic: narrow, Partition: 0}, {Topic: narrow, Partition: 1}, {Topic: narrow, Partition: 2}}
+	if _, err = adm.ResetGroup(ctx, stuck, client.AtOffset(200), partitions...); err != nil {
 		return err
 	}
-	if err = adm.CreateTopic(ctx, admin.Topic{Name: "orders-wide", Partitions: widePartitions}); err != nil {
+	if err = adm.CreateTopic(ctx, admin.Topic{Name: wide, Partitions: widePartitions}); err != nil {
 		return err
 	}
 
 	// With Partitions it does not join the group, and it never commits, so it only reads the group's offsets.
 	c, err := consumer.New(cl, consumer.Config{
-		Group: "stuck", Partitions: partitions, Commit: consumer.CommitManually(),
+		Group: stuck, Partitions: partitions, Commit: consumer.CommitManually(),
 		Start: client.Earliest(), StopAtEnd: true, ReadCommitted: true,
 	}, consumer.Decoding[string, string]{})
 	if err != nil {
@@ -38,7 +40,7 @@ func fanOut(ctx context.Context, cl *client.Client) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, p.Close(ctx)) }() // which reports any record that failed
-	w, err := producer.NewWriter(p, producer.WriterConfig[[]byte, []byte]{Topic: "orders-wide"})
+	w, err := producer.NewWriter(p, producer.WriterConfig[[]byte, []byte]{Topic: wide})
 	if err != nil {
 		return err
 	}

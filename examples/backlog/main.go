@@ -34,11 +34,11 @@ type order = client.Received[string, string]
 func main() { demo.Main(show) }
 
 func show(ctx context.Context, cl *client.Client) error {
-	if err := demo.Orders(ctx, cl, "orders", orders); err != nil {
+	if err := demo.Orders(ctx, cl, demo.Name("orders"), orders); err != nil {
 		return err
 	}
 	fmt.Println("100 workers on 3 partitions")
-	if err := drain(ctx, cl, "billing", "orders", consumer.RunOptions{Workers: 100, Order: consumer.ByKey}); err != nil {
+	if err := drain(ctx, cl, demo.Name("billing"), demo.Name("orders"), consumer.RunOptions{Workers: 100, Order: consumer.ByKey}); err != nil {
 		return err
 	}
 
@@ -46,7 +46,7 @@ func show(ctx context.Context, cl *client.Client) error {
 	if err := fanOut(ctx, cl); err != nil {
 		return err
 	}
-	return drain(ctx, cl, "helpers", "orders-wide", consumer.RunOptions{Workers: widePartitions, Order: consumer.ByPartition})
+	return drain(ctx, cl, demo.Name("helpers"), demo.Name("orders-wide"), consumer.RunOptions{Workers: widePartitions, Order: consumer.ByPartition})
 }
 
 // drain runs a consumer until its group has no lag.

@@ -24,12 +24,12 @@ import (
 	"github.com/sluice/sluice/plugins"
 )
 
-const group = "sluice-example"
+func group() string { return demo.Name("sluice-example") }
 
 func main() {
 	demo.Main(func(ctx context.Context, cl *client.Client) error {
-		if len(os.Args) > 1 {
-			return inPlugin(ctx, cl, os.Args[1], os.Args[2:])
+		if args := demo.Args(); len(args) > 0 {
+			return inPlugin(ctx, cl, args[0], args[1:])
 		}
 		return inFile(ctx, cl)
 	})
@@ -63,7 +63,7 @@ func inPlugin(ctx context.Context, cl *client.Client, path string, settings []st
 	if err != nil {
 		return err
 	}
-	if err = demo.Forget(ctx, store, group); err != nil {
+	if err = demo.Forget(ctx, store, group()); err != nil {
 		return err
 	}
 	return show(ctx, cl, store)
@@ -71,14 +71,14 @@ func inPlugin(ctx context.Context, cl *client.Client, path string, settings []st
 
 func show(ctx context.Context, cl *client.Client, store consumer.OffsetStore) error {
 	for _, count := range []int{100, 50} {
-		if err := demo.Orders(ctx, cl, "orders", count); err != nil {
+		if err := demo.Orders(ctx, cl, demo.Name("orders"), count); err != nil {
 			return err
 		}
 		read, err := readAll(ctx, cl, store)
 		if err != nil {
 			return err
 		}
-		checkpoints, err := store.Read(ctx, group)
+		checkpoints, err := store.Read(ctx, group())
 		if err != nil {
 			return err
 		}
@@ -93,7 +93,7 @@ func show(ctx context.Context, cl *client.Client, store consumer.OffsetStore) er
 
 func readAll(ctx context.Context, cl *client.Client, store consumer.OffsetStore) (read int, err error) {
 	c, err := consumer.New(cl, consumer.Config{
-		Group: group, Topics: []string{"orders"}, Store: store, Start: client.Earliest(), StopAtEnd: true,
+		Group: group(), Topics: []string{demo.Name("orders")}, Store: store, Start: client.Earliest(), StopAtEnd: true,
 	}, consumer.Decoding[string, string]{})
 	if err != nil {
 		return 0, err

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"maps"
 	"slices"
 	"time"
@@ -17,9 +16,9 @@ import (
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/client/serde"
 	"github.com/sluice/sluice/consumer"
+	"github.com/sluice/sluice/examples/internal/demo"
 	"github.com/sluice/sluice/interceptors"
 	"github.com/sluice/sluice/interceptors/tracing"
-	"github.com/sluice/sluice/minibroker"
 	"github.com/sluice/sluice/plugins"
 	"github.com/sluice/sluice/producer"
 )
@@ -35,25 +34,13 @@ func main() {
 	if plugins.Hosted() { // so that one command runs it all, the program is its own plugin
 		plugins.Serve(openPlugin)
 	}
-	if err := run(context.Background()); err != nil {
-		log.Fatal(err)
-	}
+	demo.Main(run) // with a client of an embedded broker, or of -brokers
 }
 
-func run(ctx context.Context) error {
-	// For Apache Kafka, leave this broker out and give the client Kafka's addresses.
-	broker, err := minibroker.Start(ctx, minibroker.Config{Settings: map[string]string{"num.partitions": "2"}})
-	if err != nil {
+func run(ctx context.Context, cl *client.Client) error {
+	if err := demo.Create(ctx, cl, demo.Name("orders"), 2); err != nil {
 		return err
 	}
-	defer broker.Close() //nolint:errcheck // in memory, it has nothing to flush
-
-	cl, err := client.New(client.Config{Brokers: broker.Addrs()})
-	if err != nil {
-		return err
-	}
-	defer cl.Close()
-
 	spans := tracetest.NewSpanRecorder() // a service would export them instead
 	tracer, err := tracing.New(cl, tracing.Config{TracerProvider: sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))})
 	if err != nil {
@@ -79,7 +66,7 @@ func produce(ctx context.Context, cl *client.Client, cfg producer.Config, tracer
 		return err
 	}
 	orders, err := producer.NewWriter(p, producer.WriterConfig[string, order]{
-		Topic:        "orders",
+		Topic:        demo.Name("orders"),
 		Value:        serde.JSON[order](),
 		Interceptors: []interceptors.Producer[string, order]{tracing.Producer[string, order](tracer)},
 	})
@@ -99,11 +86,12 @@ func produce(ctx context.Context, cl *client.Client, cfg producer.Config, tracer
 }
 
 func consume(ctx context.Context, cl *client.Client, tracer *tracing.Tracer) error {
+	group := demo.Name("billing")
 	c, err := consumer.New(cl,
-		consumer.Config{Group: "billing", Topics: []string{"orders"}, Start: client.Earliest(), StopAtEnd: true},
+		consumer.Config{Group: group, Topics: []string{demo.Name("orders")}, Start: client.Earliest(), StopAtEnd: true},
 		consumer.Decoding[string, order]{
 			Value:        serde.JSON[order](),
-			Interceptors: []interceptors.Consumer[string, order]{tracing.Consumer[string, order](tracer, "billing")},
+			Interceptors: []interceptors.Consumer[string, order]{tracing.Consumer[string, order](tracer, group)},
 		})
 	if err != nil {
 		return err

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"slices"
 	"strings"
 	"sync"
@@ -15,27 +14,27 @@ import (
 	"github.com/sluice/sluice/assignors"
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/consumer"
-	"github.com/sluice/sluice/minibroker"
+	"github.com/sluice/sluice/examples/internal/demo"
 )
 
 const partitions = 7
 
 func main() {
-	for _, a := range []assignors.Assignor{assignors.Range(), assignors.RoundRobin(), assignors.Sticky(), assignors.CooperativeSticky()} {
-		if err := show(context.Background(), a); err != nil {
-			log.Fatal(err)
+	demo.MainWithAddrs(func(ctx context.Context, cl *client.Client, brokers []string) error {
+		if err := demo.Create(ctx, cl, demo.Name("orders"), partitions); err != nil {
+			return err
 		}
-	}
+		for _, a := range []assignors.Assignor{assignors.Range(), assignors.RoundRobin(), assignors.Sticky(), assignors.CooperativeSticky()} {
+			if err := show(ctx, brokers, a); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
-func show(ctx context.Context, assignor assignors.Assignor) (err error) {
-	broker, err := minibroker.Start(ctx, minibroker.Config{Settings: map[string]string{"num.partitions": fmt.Sprint(partitions)}})
-	if err != nil {
-		return err
-	}
-	defer broker.Close() //nolint:errcheck // in memory, it has nothing to flush
-
-	g := &group{brokers: broker.Addrs(), assignor: assignor, changed: make(chan struct{}, 1), shares: make(map[string][]int32)}
+func show(ctx context.Context, brokers []string, assignor assignors.Assignor) (err error) {
+	g := &group{brokers: brokers, assignor: assignor, changed: make(chan struct{}, 1), shares: make(map[string][]int32)}
 	fmt.Println(assignor.Name)
 	for _, name := range []string{"a", "b", "c"} {
 		leave, joinErr := g.join(ctx, name)
@@ -69,8 +68,8 @@ func (g *group) join(ctx context.Context, name string) (leave func() error, err 
 		return nil, err
 	}
 	c, err := consumer.New(cl, consumer.Config{
-		Group:     "billing",
-		Topics:    []string{"orders"},
+		Group:     demo.Name(g.assignor.Name),
+		Topics:    []string{demo.Name("orders")},
 		Assignors: []assignors.Assignor{g.assignor},
 		Heartbeat: 50 * time.Millisecond, // which is how a member hears of a rebalance
 		OnRebalance: func(_ context.Context, change consumer.Rebalance) error {

@@ -14,13 +14,14 @@ import (
 	"github.com/sluice/sluice/producer"
 )
 
-const topic = "transfers"
-
 var errOverdrawn = errors.New("the account is overdrawn")
 
 func main() { demo.Main(show) }
 
 func show(ctx context.Context, cl *client.Client) error {
+	if err := demo.Create(ctx, cl, demo.Name("transfers"), 1); err != nil {
+		return err
+	}
 	if err := write(ctx, cl); err != nil {
 		return err
 	}
@@ -36,12 +37,12 @@ func show(ctx context.Context, cl *client.Client) error {
 
 func write(ctx context.Context, cl *client.Client) (err error) {
 	// A new producer with this ID fences the old one, and aborts what it left open.
-	p, err := producer.New(cl, producer.Config{TransactionalID: "teller-1"})
+	p, err := producer.New(cl, producer.Config{TransactionalID: demo.Name("teller-1")})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, p.Close(ctx)) }()
-	w, err := producer.NewWriter(p, producer.WriterConfig[string, string]{Topic: topic})
+	w, err := producer.NewWriter(p, producer.WriterConfig[string, string]{Topic: demo.Name("transfers")})
 	if err != nil {
 		return err
 	}
@@ -69,7 +70,7 @@ func write(ctx context.Context, cl *client.Client) (err error) {
 
 func read(ctx context.Context, cl *client.Client, committedOnly bool) (values []string, err error) {
 	c, err := consumer.New(cl, consumer.Config{
-		Topics: []string{topic}, Start: client.Earliest(), StopAtEnd: true, ReadCommitted: committedOnly,
+		Topics: []string{demo.Name("transfers")}, Start: client.Earliest(), StopAtEnd: true, ReadCommitted: committedOnly,
 	}, consumer.Decoding[string, string]{})
 	if err != nil {
 		return nil, err

@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"os"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -37,10 +36,11 @@ redis.call("EXPIRE", KEYS[2], ARGV[1])
 return 1`)
 
 func main() {
-	if len(os.Args) != 2 {
-		log.Fatal("usage: dedup redis://[:PASSWORD@]HOST:PORT")
+	args := demo.Args()
+	if len(args) != 1 {
+		log.Fatal("usage: dedup [-brokers HOST:PORT] redis://[:PASSWORD@]HOST:PORT")
 	}
-	options, err := redis.ParseURL(os.Args[1])
+	options, err := redis.ParseURL(args[0])
 	if err != nil {
 		log.Fatal("the argument is not of the form redis://[:PASSWORD@]HOST:PORT")
 	}
@@ -65,7 +65,7 @@ func (b *biller) show(ctx context.Context, cl *client.Client) error {
 		{"a consumer dies before it commits", 60, consumer.CommitManually()},
 		{"the sender starts over, and adds 40 orders", 100, consumer.CommitEachBatch()},
 	} {
-		if err := demo.Orders(ctx, cl, "orders", step.orders); err != nil {
+		if err := demo.Orders(ctx, cl, demo.Name("orders"), step.orders); err != nil {
 			return err
 		}
 		billed, dropped, err := b.consume(ctx, cl, step.commit)
@@ -83,7 +83,7 @@ func (b *biller) show(ctx context.Context, cl *client.Client) error {
 
 func (b *biller) consume(ctx context.Context, cl *client.Client, commit consumer.CommitMode) (billed, dropped int, err error) {
 	c, err := consumer.New(cl, consumer.Config{
-		Group: "billing", Topics: []string{"orders"}, Start: client.Earliest(), StopAtEnd: true, Commit: commit,
+		Group: demo.Name("billing"), Topics: []string{demo.Name("orders")}, Start: client.Earliest(), StopAtEnd: true, Commit: commit,
 	}, consumer.Decoding[string, string]{})
 	if err != nil {
 		return 0, 0, err

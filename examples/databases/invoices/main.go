@@ -13,7 +13,6 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"os"
 	"time"
 
 	_ "github.com/go-sql-driver/mysql" // registers "mysql"
@@ -24,8 +23,6 @@ import (
 	"github.com/sluice/sluice/consumer/sqlstore"
 	"github.com/sluice/sluice/examples/internal/demo"
 )
-
-const group = "billing"
 
 var drivers = map[string]struct {
 	dialect sqlstore.Dialect
@@ -45,11 +42,12 @@ type biller struct {
 }
 
 func main() {
-	if len(os.Args) != 3 || drivers[os.Args[1]].insert == "" {
-		log.Fatal("usage: invoices pgx|mysql DSN")
+	args := demo.Args()
+	if len(args) != 2 || drivers[args[0]].insert == "" {
+		log.Fatal("usage: invoices [-brokers HOST:PORT] pgx|mysql DSN")
 	}
-	driver := drivers[os.Args[1]]
-	db, err := sql.Open(os.Args[1], os.Args[2])
+	driver := drivers[args[0]]
+	db, err := sql.Open(args[0], args[1])
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -62,7 +60,7 @@ func main() {
 }
 
 func (b *biller) show(ctx context.Context, cl *client.Client) error {
-	if err := errors.Join(b.prepare(ctx), demo.Orders(ctx, cl, "orders", 1000)); err != nil {
+	if err := errors.Join(b.prepare(ctx), demo.Orders(ctx, cl, demo.Name("orders"), 1000)); err != nil {
 		return err
 	}
 	if err := b.consume(ctx, cl); !errors.Is(err, errCrash) {
@@ -89,13 +87,13 @@ func (b *biller) prepare(ctx context.Context) error {
 	if err := b.store.CreateTables(ctx); err != nil {
 		return err
 	}
-	return demo.Forget(ctx, b.store, group)
+	return demo.Forget(ctx, b.store, demo.Name("billing"))
 }
 
 func (b *biller) consume(ctx context.Context, cl *client.Client) error {
 	// Nothing else may commit, or the offsets would pass rows that are not stored.
 	c, err := consumer.New(cl, consumer.Config{
-		Group: group, Topics: []string{"orders"}, Start: client.Earliest(), StopAtEnd: true,
+		Group: demo.Name("billing"), Topics: []string{demo.Name("orders")}, Start: client.Earliest(), StopAtEnd: true,
 		Store: b.store, Commit: consumer.CommitManually(),
 	}, consumer.Decoding[string, string]{})
 	if err != nil {

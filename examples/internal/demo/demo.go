@@ -1,68 +1,80 @@
-// Package demo sets the stage for an example: a broker in memory, with some records.
+// Package demo sets the stage for an example: a broker in memory, or the cluster that
+// the flag -brokers names, and some records.
 package demo
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
-	"fmt"
+	"flag"
 	"log"
-	"strconv"
+	"strings"
 
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/client/admin"
-	"github.com/sluice/sluice/consumer"
 	"github.com/sluice/sluice/minibroker"
-	"github.com/sluice/sluice/producer"
 )
 
-// Main gives an example a client of a new broker, and exits if it fails.
+var (
+	brokers = flag.String("brokers", "", "run on the cluster at `host:port[,host:port]`, instead of an embedded broker")
+	prefix  = "sluice-example-" + strings.ToLower(rand.Text()[:8]) + "-"
+)
+
+// Args returns the arguments that follow the flags.
+func Args() []string {
+	flag.Parse()
+	return flag.Args()
+}
+
+// Name names a topic, a group or a transactional ID. A real cluster may have "orders"
+// already, so there each run has names of its own.
+func Name(name string) string {
+	if *brokers == "" {
+		return name
+	}
+	return prefix + name
+}
+
+// Main gives an example a client, and exits if it fails.
 func Main(example func(context.Context, *client.Client) error) {
+	MainWithAddrs(func(ctx context.Context, cl *client.Client, _ []string) error { return example(ctx, cl) })
+}
+
+// MainWithAddrs is Main for an example that makes more clients.
+func MainWithAddrs(example func(context.Context, *client.Client, []string) error) {
+	flag.Parse()
 	if err := run(context.Background(), example); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, example func(context.Context, *client.Client) error) error {
-	broker, err := minibroker.Start(ctx, minibroker.Config{})
-	if err != nil {
-		return err
+func run(ctx context.Context, example func(context.Context, *client.Client, []string) error) error {
+	addrs := strings.Split(*brokers, ",")
+	if *brokers == "" {
+		broker, err := minibroker.Start(ctx, minibroker.Config{})
+		if err != nil {
+			return err
+		}
+		defer broker.Close() //nolint:errcheck // in memory, it has nothing to flush
+		addrs = broker.Addrs()
 	}
-	defer broker.Close() //nolint:errcheck // in memory, it has nothing to flush
-	cl, err := client.New(client.Config{Brokers: broker.Addrs()})
+	cl, err := client.New(client.Config{Brokers: addrs})
 	if err != nil {
 		return err
 	}
 	defer cl.Close()
-	return example(ctx, cl)
+	if err = cl.Ping(ctx); err != nil {
+		return err
+	}
+	return errors.Join(example(ctx, cl, addrs), deleteOwnTopics(ctx, admin.New(cl)))
 }
 
-// Orders writes the numbers from 1 to count to a topic, keyed by 100 customers. It
-// creates a missing topic with three partitions.
-func Orders(ctx context.Context, cl *client.Client, topic string, count int) (err error) {
-	err = admin.New(cl).CreateTopic(ctx, admin.Topic{Name: topic, Partitions: 3})
-	if err != nil && !errors.Is(err, client.ErrTopicAlreadyExists) {
-		return err
-	}
-	p, err := producer.New(cl, producer.Config{})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, p.Close(ctx)) }()
-	w, err := producer.NewWriter(p, producer.WriterConfig[string, string]{Topic: topic})
-	for n := 1; n <= count && err == nil; n++ {
-		err = w.Send(ctx, client.Message[string, string]{Key: fmt.Sprint("customer-", n%100), Value: strconv.Itoa(n)}, nil)
+func deleteOwnTopics(ctx context.Context, adm *admin.Admin) error {
+	topics, err := adm.ListTopics(ctx)
+	for _, topic := range topics {
+		if strings.HasPrefix(topic.Name, prefix) {
+			err = errors.Join(err, adm.DeleteTopic(ctx, topic.Name))
+		}
 	}
 	return err
-}
-
-// Forget removes the offsets that an earlier run left, whose records are gone.
-func Forget(ctx context.Context, store consumer.OffsetStore, group string) error {
-	old, err := store.Read(ctx, group)
-	if err != nil || len(old) == 0 {
-		return err
-	}
-	for i := range old {
-		old[i].Next = -1
-	}
-	return store.Reset(ctx, old)
 }
