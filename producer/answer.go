@@ -114,7 +114,7 @@ func (s *sender) refused(now time.Time, b *recordBatch, answer *kmsg.ProduceResp
 	case b.count > 1 && (code == wire.MessageTooLarge || code == wire.RecordListTooLarge):
 		s.divide(b, []int32{b.count / 2, b.count}, cause)
 	case cluster.Retriable(code):
-		if code.StaleRoute() {
+		if wire.StaleRoute(code) {
 			p.topic.meta.Hint(p.index, cluster.Leadership{Leader: answer.CurrentLeader.LeaderID, Epoch: answer.CurrentLeader.LeaderEpoch})
 			s.cluster.Refresh()
 		}

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"log"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -30,6 +31,23 @@ func openSQLite(t *testing.T, options string) *sql.DB {
 func TestSQLiteKeepsEveryPromise(t *testing.T) {
 	t.Parallel()
 	sqltest.Run(t, openSQLite(t, ""), sqlstore.SQLite)
+}
+
+func TestTablesOfVersion1OpenWhole(t *testing.T) {
+	db := openSQLite(t, "")
+	dump, err := os.ReadFile("testdata/version1.sql")
+	want.Nil(t, err)
+	_, err = db.ExecContext(t.Context(), string(dump))
+	want.Nil(t, err)
+	store, err := sqlstore.New(db, sqlstore.Config{Dialect: sqlstore.SQLite})
+	want.Nil(t, err)
+	want.Nil(t, store.CreateTables(t.Context()))
+	claimed, err := store.Claim(t.Context(), "billing", []client.TopicPartition{{Topic: "orders", Partition: 2}})
+	want.Nil(t, err)
+	want.Equal(t, claimed, []consumer.Checkpoint{{
+		Group: "billing", Topic: "orders", Partition: 2, Token: 8, Previous: 1500, Next: 1500,
+		TopicID: [16]byte{1, 15: 2}, LeaderEpoch: 3, Metadata: "sluice/1?replay=r",
+	}})
 }
 
 func TestWritersWaitBeyondSQLitesBusyTimeout(t *testing.T) {

@@ -42,7 +42,7 @@ func Retriable(err error) bool {
 		wire.CoordinatorLoadInProgress, wire.CoordinatorNotAvailable, wire.NotCoordinator, wire.ConcurrentTransactions:
 		return true
 	default:
-		return code.StaleRoute()
+		return wire.StaleRoute(code)
 	}
 }
 

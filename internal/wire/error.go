@@ -32,7 +32,7 @@ func ErrorFor(code int16, message *string) error {
 // StaleRoute reports whether the code means that the client's metadata and the
 // broker's disagree about a partition, so that the request is worth repeating
 // after a refresh.
-func (c Code) StaleRoute() bool {
+func StaleRoute(c Code) bool {
 	switch c {
 	case UnknownTopicOrPartition, UnknownTopicID, InconsistentTopicID,
 		LeaderNotAvailable, NotLeaderOrFollower, ReplicaNotAvailable,

@@ -31,7 +31,7 @@ func TestOnlyErrorsOfRoutingCallForARefresh(t *testing.T) {
 		NotLeaderOrFollower: true, UnknownTopicID: true, FencedLeaderEpoch: true,
 		None: false, OffsetOutOfRange: false, MessageTooLarge: false, TopicAuthorizationFailed: false,
 	} {
-		if code.StaleRoute() != want {
+		if StaleRoute(code) != want {
 			t.Errorf("%v: StaleRoute is %t", code, !want)
 		}
 	}

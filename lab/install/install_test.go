@@ -32,8 +32,8 @@ func (s shell) run(name string, args ...string) string {
 
 // newService returns a shell in a new module, which has the service's files and no requirement.
 func newService(t *testing.T, env ...string) shell {
-	s := shell{t, t.TempDir(), nil}
-	s.env = append(env, "GOBIN="+filepath.Join(s.dir, "bin"), "GOWORK=off")
+	s := shell{t, t.TempDir(), env}
+	s.env = append(s.env, "GOBIN="+filepath.Join(s.dir, "bin"), "GOWORK=off")
 	want.Nil(t, os.CopyFS(s.dir, os.DirFS("billing")))
 	s.run("go", "mod", "init", "example.com/billing")
 	return s

@@ -1,0 +1,60 @@
+//go:build soak
+
+package soak
+
+import (
+	"flag"
+	"fmt"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/client/admin"
+	"github.com/sluice/sluice/consumer"
+	"github.com/sluice/sluice/internal/want"
+	"github.com/sluice/sluice/lab/internal/workload"
+	"github.com/sluice/sluice/minibroker"
+	"github.com/sluice/sluice/minibroker/brokertest"
+)
+
+var length = flag.Duration("length", 20*time.Minute, "how long to soak")
+
+// minRounds gives each third of the run two samples.
+const minRounds = 6
+
+func TestMain(m *testing.M) {
+	workload.ServeIfPlugin()
+	m.Run()
+}
+
+// The cluster, the workload's plugin and the residents last for the whole run. Each round
+// has topics and clients of its own, and a verdict.
+func TestNothingGrows(t *testing.T) {
+	settings := workload.Settings()
+	settings["min.insync.replicas"], settings["log.retention.check.interval.ms"] = "2", "5000"
+	logger := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
+	env := brokertest.New(t, minibroker.Config{Nodes: 3, Dir: t.TempDir(), Settings: settings, Logger: logger})
+	plugin, residents := workload.StartPlugin(t), startResidents(t, env, logger)
+
+	var samples []sample
+	for seed, end := uint64(0), time.Now().Add(*length); seed < minRounds || time.Now().Before(end); seed++ {
+		load := workload.Workload{
+			Seed: seed, Plugin: plugin, Client: client.Config{Brokers: env.Broker.Addrs(), Logger: logger},
+			Orders: fmt.Sprint("orders-", seed), Payments: fmt.Sprint("payments-", seed), Copies: fmt.Sprint("copies-", seed),
+			CopierProtocol: []consumer.Protocol{consumer.ProtocolClassic, consumer.ProtocolConsumer}[seed%2],
+		}
+		topics := []string{load.Orders, load.Payments, load.Copies}
+		for _, name := range topics {
+			want.Nil(t, env.Admin.CreateTopic(t.Context(), admin.Topic{Name: name, Partitions: workload.Partitions, Replicas: 3}))
+		}
+		env.Chaos(minibroker.Chaos{Seed: seed}, load.App())
+		for _, name := range topics {
+			want.Nil(t, env.Admin.DeleteTopic(t.Context(), name))
+		}
+		residents.replacePlugin()
+		samples = append(samples, measure(t))
+		t.Logf("round %d: %+v, and the residents have handled %d records", seed, samples[seed], residents.progress())
+	}
+	wantFlat(t, samples)
+}
