@@ -6,12 +6,14 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
-
-	"github.com/sluice/sluice/internal/wire"
 )
 
-// maxLabels is how many operations a tracer remembers before it starts afresh.
-const maxLabels = 4096
+const (
+	// maxLabels is how many operations a tracer remembers before it starts afresh.
+	maxLabels = 4096
+	// maxTopicBytes is Kafka's limit. A message that is going to be refused can name any topic.
+	maxTopicBytes = 249
+)
 
 // A label is all that spans and measurements say of an operation. Making one costs more
 // than an unsampled span.
@@ -38,8 +40,8 @@ func (ls *labels) of(o operation) *label {
 	l = &label{name: o.spanName(), succeeded: o.measured(nil), options: []trace.SpanStartOption{
 		trace.WithSpanKind(o.kind), trace.WithAttributes(append(o.attributes(), ls.clientID)...),
 	}}
-	if wire.CheckTopicName(o.topic) != nil && o.topic != "" {
-		return l // it could be of any size
+	if len(o.topic) > maxTopicBytes {
+		return l
 	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
