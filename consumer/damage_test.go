@@ -159,6 +159,20 @@ func TestADamagedLastOffsetIsNotBelieved(t *testing.T) {
 	})
 }
 
+func TestSkippingARecordDoesNotOpenItsDamagedBatch(t *testing.T) {
+	inBubble(t, 1, func(r *rig) {
+		good, after := forge(r, batch.None, 0, 2, 0, 1, 2), forge(r, batch.None, 3, 3, 3)
+		r.serve(good, after)
+		c := typed(r, from(0), consumer.Decoding[string, bool]{Value: serde.JSON[bool]()})
+		undecoded := readError(r, c)
+
+		r.serve(bytes.Replace(good, []byte("\x021\x00"), []byte("\x027\x00"), 1), after)
+		want.Error(r, readError(r, c), client.ErrCorruptMessage, "checksum")
+		want.Nil(r, c.Skip(undecoded))
+		want.Error(r, readError(r, c), client.ErrCorruptMessage, "checksum")
+	})
+}
+
 func TestARecordThatDoesNotDecodeWaitsForTheCaller(t *testing.T) {
 	inBubble(t, 2, func(r *rig) {
 		r.write(0, "1", "two", "3")

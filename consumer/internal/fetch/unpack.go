@@ -175,14 +175,16 @@ func (u *unpacker) nextBatch() (err error) {
 	c := u.source
 	u.header, _ = batch.ParseHeader(c.batches) // scan has parsed it
 	whole, codec := c.batches[:u.header.Size], u.header.Attributes.Codec()
-	if c.batches = c.batches[u.header.Size:]; codec == batch.None && !u.opts.ReuseBuffers {
+	if codec == batch.None && !u.opts.ReuseBuffers {
 		whole = u.slab.clone(whole)
 	}
-	u.records, u.left, u.delta, u.warmed = whole[batch.HeaderSize:], u.header.Count, -1, 0
 	// Checked now and not on arrival, so that one trip from memory serves the records too.
+	// A damaged batch stays the next, so that reading on neither enters nor passes it.
 	if err = batch.Verify(whole); err != nil {
 		return fmt.Errorf("%w: %w", client.ErrCorruptMessage, err)
 	}
+	c.batches = c.batches[len(whole):]
+	u.records, u.left, u.delta, u.warmed = whole[batch.HeaderSize:], u.header.Count, -1, 0
 	if c.aborts.Hides(&u.header, u.records) {
 		u.left = 0
 	}
