@@ -148,7 +148,7 @@ func (c *Consumer[K, V]) commitBehind(ctx context.Context, batchEnded bool) erro
 	}
 	marks, _ := c.session.holdings.marks(finished)
 	err := c.session.committer.commit(ctx, marks)
-	if err != nil && !errors.Is(err, ErrLost) && !errors.Is(err, ErrFenced) {
+	if err != nil && (ctx.Err() != nil || !errors.Is(err, ErrLost) && !errors.Is(err, ErrFenced)) {
 		return c.autoCommitError(ctx, err)
 	}
 	c.uncommitted = 0

@@ -21,7 +21,8 @@ const recordsPerSlab = 128
 //
 // It returns either records or an error. After a [ReadError], or a [GroupError]
 // that is not fatal, the consumer can be polled again. Brokers that are away are
-// waited for; if ctx ends meanwhile, the error also says what was wrong.
+// waited for; if ctx ends meanwhile, the error also says what was wrong. The end of
+// ctx never matches io.EOF, a ReadError or a GroupError, even if its cause does.
 func (c *Consumer[K, V]) Poll(ctx context.Context) (Batch[K, V], error) {
 	if err := c.beginPolling(ctx); err != nil {
 		return Batch[K, V]{}, err
@@ -152,7 +153,7 @@ func (c *Consumer[K, V]) await(ctx context.Context, batchEnded bool) (err error)
 		}
 	}
 	c.gate.leave()
-	return c.explain(ctx, c.noted(publicError(err)))
+	return c.noted(c.explain(ctx, publicError(err)))
 }
 
 // take reads what can be had without waiting, and counts it for the commit mode.
@@ -181,7 +182,7 @@ func (c *Consumer[K, V]) taken(ctx context.Context, n int) (int, error) {
 	case kind == beforeWork && n > 0:
 		if ok, err := c.commitAhead(ctx); !ok {
 			c.gate.leave()
-			return 0, err
+			return 0, veil(ctx, err)
 		}
 	}
 	return n, nil
@@ -265,9 +266,9 @@ func publicError(err error) error {
 
 // passing reports whether polling can go on after err.
 func passing(err error) bool {
-	if group, ok := errors.AsType[*GroupError](err); ok {
+	if group, ok := news[*GroupError](err); ok {
 		return !group.Fatal
 	}
-	_, ok := errors.AsType[*ReadError](err)
+	_, ok := news[*ReadError](err)
 	return ok
 }

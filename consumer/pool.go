@@ -100,7 +100,7 @@ func (p *pool[K, V]) dispatch() (err error) {
 	if err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection
 		return nil
 	}
-	return p.explain(p.run.stop, err)
+	return err
 }
 
 // step waits for one thing to happen, and deals with it.
@@ -113,14 +113,12 @@ func (p *pool[K, V]) step(ctx context.Context) error {
 	if p.handover.all {
 		return p.standBy(ctx)
 	}
-	err := publicError(p.reader.Await(ctx))
-	bad, unreadable := errors.AsType[*ReadError](err)
+	err := p.explain(ctx, publicError(p.reader.Await(ctx)))
+	bad, unreadable := news[*ReadError](err)
 	switch {
 	case err == nil:
 		p.read(ctx)
 		return nil
-	case ctx.Err() != nil && errors.Is(err, context.Cause(ctx)):
-		return err // which may be a worker's ReadError, for a record that the reader does not hold
 	case errors.Is(err, fetch.ErrInterrupted):
 		return p.attend()
 	case err == io.EOF && p.busyWith(nil): //nolint:errorlint // a wrapped EOF is a broken connection
@@ -140,7 +138,7 @@ func (p *pool[K, V]) standBy(ctx context.Context) error {
 	case <-p.gate.interrupt:
 		return p.attend()
 	case <-ctx.Done():
-		return context.Cause(ctx)
+		return p.explain(ctx, context.Cause(ctx))
 	}
 }
 

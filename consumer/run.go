@@ -195,7 +195,7 @@ func (r *run) rescue(err *error) {
 // ridesOut logs an error that tells of something which the consumer puts right by
 // itself, and reports false for any other.
 func (r *run) ridesOut(err error) bool {
-	group, ok := errors.AsType[*GroupError](err)
+	group, ok := news[*GroupError](err)
 	if !ok || group.Fatal || !errors.Is(err, ErrStalled) && !errors.Is(err, errStore) && !cluster.Retriable(err) {
 		return false
 	}
@@ -229,7 +229,7 @@ func givenUp(tp client.TopicPartition, offset int64, record *client.Record, caus
 
 // noted has Status and Skip know of the error that a run ends with.
 func (c *Consumer[K, V]) noted(err error) error {
-	if bad, ok := errors.AsType[*ReadError](err); ok {
+	if bad, ok := news[*ReadError](err); ok {
 		c.fetcher.Note(new(fetch.Fault(*bad)))
 	}
 	return err

@@ -162,7 +162,7 @@ func (s *serial[K, V]) topUp(ctx context.Context, n int) int {
 
 // overcome returns nil if the run can go on after an error from polling.
 func (s *serial[K, V]) overcome(err error) error {
-	bad, ok := errors.AsType[*ReadError](err)
+	bad, ok := news[*ReadError](err)
 	switch {
 	case s.run.ridesOut(err):
 		s.troubles++
@@ -173,7 +173,7 @@ func (s *serial[K, V]) overcome(err error) error {
 	}
 	// The record counts as out while its letter is written, so that a rebalance waits.
 	if err = s.gate.enter(s.run.stop); err != nil {
-		return s.overcome(err)
+		return s.overcome(s.explain(s.run.stop, err))
 	}
 	s.gate.occupy()
 	term := s.renewTerm()

@@ -153,14 +153,15 @@ func (c *Consumer[K, V]) awaitPartitions(ctx context.Context, ready func(*holdin
 	}
 }
 
-// explain adds to the bare end of ctx why the consumer may have no partitions.
+// explain adds to the bare end of ctx why the consumer may have no partitions. Whatever
+// may be the end of ctx must pass here before it is looked at.
 func (c *Consumer[K, V]) explain(ctx context.Context, err error) error {
 	if ctx.Err() == nil || !errors.Is(context.Cause(ctx), err) {
-		return err
+		return veil(ctx, err)
 	}
 	_, trouble := c.scout.View()
 	if trouble == nil && c.session != nil {
 		trouble = c.session.explain()
 	}
-	return cluster.Interrupted(ctx, trouble)
+	return veil(ctx, cluster.Interrupted(ctx, trouble))
 }

@@ -50,6 +50,10 @@ func (c *Consumer[K, V]) Transact(ctx context.Context, p *producer.Producer, fn 
 		return err
 	}
 	defer c.polling.Store(false)
+	return veil(ctx, c.transact(ctx, p, fn))
+}
+
+func (c *Consumer[K, V]) transact(ctx context.Context, p *producer.Producer, fn func(context.Context, Batch[K, V]) error) error {
 	for aborts := 0; ; {
 		// Begin comes before the poll, which would wait for a predecessor's open offsets.
 		if err := beginPatiently(ctx, p); err != nil {
@@ -111,7 +115,7 @@ func (c *Consumer[K, V]) transactOnce(ctx context.Context, p *producer.Producer,
 	batch, err := c.pollOrIdle(ctx)
 	defer batch.Done()
 	// An abort would go back over markers and dropped records, away from what is to be skipped.
-	if unread, ok := errors.AsType[*ReadError](err); ok && unread.Next >= 0 || err == io.EOF { //nolint:errorlint // as above
+	if unread, ok := news[*ReadError](err); ok && unread.Next >= 0 || err == io.EOF { //nolint:errorlint // as above
 		stop, err = err, nil
 	}
 	if len(batch.Records) > 0 {
@@ -138,7 +142,7 @@ func (c *Consumer[K, V]) pollOrIdle(ctx context.Context) (Batch[K, V], error) {
 		patience, cancel := context.WithTimeoutCause(ctx, idleCommitAfter, errIdle)
 		defer cancel()
 		batch, err := c.poll(patience)
-		if errors.Is(err, ErrStalled) {
+		if _, own := news[*GroupError](err); own && errors.Is(err, ErrStalled) {
 			c.cluster.Logger.WarnContext(ctx, "Kafka consumer stalled, and joins again", "group", c.cfg.Group)
 			return batch, nil
 		}
@@ -210,7 +214,8 @@ func (c *Consumer[K, V]) addOffsets(ctx context.Context, p *producer.Producer, c
 	if err == nil && s.holdings.forfeits.Load() != c.forfeits.Load() {
 		err = ErrLost // some of the input is not among the offsets, and its next owner repeats it
 	}
-	if err == nil {
+	added := err == nil
+	if added {
 		err = commit()
 	}
 	if done != nil {
@@ -221,7 +226,7 @@ func (c *Consumer[K, V]) addOffsets(ctx context.Context, p *producer.Producer, c
 		c.gathering.Store(false)
 		s.committer.stored(ctx, due, checkpoints)
 		return nil
-	case errors.Is(err, producer.ErrUnknownOutcome):
+	case added && errors.Is(err, producer.ErrUnknownOutcome): // before that, it can only be the cause of ctx
 		s.holdings.rewind() // loading waits until the transaction has ended, one way or the other
 		c.retreat()         // so that the rewind does not count as a loss
 		return err
