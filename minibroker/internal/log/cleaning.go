@@ -110,6 +110,9 @@ func (c *cleaning) run() error {
 
 // eachBatch calls f with a cursor at each batch of s, until the pass has to end.
 func (c *cleaning) eachBatch(s *segment, f func(*cursor) error) error {
+	if _, err := c.log.verify(s, s.Base, s.Size); err != nil {
+		return err
+	}
 	cur := c.log.walk(s, 0, s.Size, scanWindow)
 	defer cur.close()
 	return cur.each(func(*batch.Header) error {

@@ -100,7 +100,7 @@ func (l *Log) planCleaning(ctx context.Context, now int64, demanded bool, goal i
 			due = due || now >= after(s.AgeFrom, l.config.MaxCompactionLag)
 		}
 		all += s.Size
-		c.segments = append(c.segments, &segment{extent: s.extent, file: s.file})
+		c.segments = append(c.segments, &segment{extent: s.extent, file: s.file, trust: s.trust})
 	}
 	if all == 0 || !due && float64(dirty)/float64(all) <= l.config.MinDirtyRatio {
 		return nil, nil

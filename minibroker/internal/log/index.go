@@ -90,21 +90,25 @@ func (x *index) entry(i int64) (key, value int64, err error) {
 
 // floor returns the value of the last entry whose key is at most target, or 0.
 func (x *index) floor(target int64) (int64, error) {
-	var found int64
+	_, value, err := x.floorEntry(target)
+	return value, err
+}
+
+func (x *index) floorEntry(target int64) (foundKey, found int64, err error) {
 	low, high := int64(0), x.count
 	// Probing the oldest entry in memory first keeps most searches off the disk.
 	probe := min(x.firstRecent(), high-1)
 	for low < high {
 		key, value, err := x.entry(probe)
 		if err != nil {
-			return 0, err
+			return 0, 0, err
 		}
 		if key <= target {
-			found, low = value, probe+1
+			foundKey, found, low = key, value, probe+1
 		} else {
 			high = probe
 		}
 		probe = (low + high) / 2
 	}
-	return found, nil
+	return foundKey, found, nil
 }

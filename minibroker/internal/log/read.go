@@ -106,13 +106,17 @@ func (l *Log) span(s *segment, offset, limit int64, maxBytes int, atLeastOne boo
 	if err != nil || firstSize > maxBytes && !atLeastOne {
 		return Span{Position: start, Withheld: err == nil}, err
 	}
+	sound, err := l.verify(s, offset, start+min(s.Size-start, int64(max(maxBytes, firstSize))))
+	if sound <= start {
+		return Span{}, err // otherwise the next read meets it
+	}
 	end := s.Size
 	if limit < s.Next {
 		if end, _, err = l.locate(s, limit); err != nil || end <= start {
 			return Span{}, err
 		}
 	}
-	size := min(end-start, int64(max(maxBytes, firstSize)))
+	size := min(end, sound) - start
 	return Span{File: s.file, Position: start, Size: int(size), AtSegmentEnd: limit > s.Next && start+size == end}, nil
 }
 

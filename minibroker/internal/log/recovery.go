@@ -183,7 +183,7 @@ func (r *recovery) adopt(s *segment, summary *segmentSummary) bool {
 	if !r.matches(&s.offsets, summary.Offsets) || !r.matches(&s.times, summary.Times) {
 		return false
 	}
-	s.extent = summary.Extent
+	s.extent, s.trust = summary.Extent, &trust{size: summary.Extent.Size, sparse: r.sparse}
 	s.offsets.count, s.offsets.written, s.offsets.checksum = summary.Offsets.Count, summary.Offsets.Count, summary.Offsets.Checksum
 	s.times.count, s.times.written, s.times.checksum = summary.Times.Count, summary.Times.Count, summary.Times.Checksum
 	return true
@@ -213,7 +213,7 @@ func (r *recovery) scan(s *segment, size int64) error {
 	return c.verifyEach(func(h *batch.Header) error {
 		// The checksum does not cover the base offset.
 		if h.BaseOffset < s.Next || h.BaseOffset > s.Next && !r.sparse || h.NextOffset() <= h.BaseOffset || h.LastOffset()-s.Base > math.MaxInt32 {
-			return c.damaged(fmt.Errorf("a batch spans offsets %d to %d where %d is next", h.BaseOffset, h.LastOffset(), s.Next))
+			return c.misplaced(s.Next)
 		}
 		s.track(h, r.config.IndexInterval, r.now)
 		if h.BaseOffset < r.known.end() {

@@ -75,7 +75,8 @@ func (l *Log) findTimeIn(s *segment, timestamp, from int64) (Mark, error) {
 	if err != nil {
 		return NoMark, err
 	}
-	position, err := s.offsets.floor(max(relativeOffset, from-s.Base))
+	relativeOffset = max(relativeOffset, from-s.Base)
+	position, err := s.offsets.floor(relativeOffset)
 	if err != nil {
 		return NoMark, err
 	}
@@ -92,6 +93,9 @@ func (l *Log) findTimeIn(s *segment, timestamp, from int64) (Mark, error) {
 		}
 		if h.MaxTimestamp < timestamp {
 			continue
+		}
+		if _, err := l.verify(s, s.Base+relativeOffset, c.position+1); err != nil {
+			return NoMark, err
 		}
 		records, err := c.records(l.shared.Codecs)
 		if err != nil {

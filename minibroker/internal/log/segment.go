@@ -31,6 +31,7 @@ type segment struct {
 	file    *vfs.Handle
 	offsets index
 	times   index
+	trust   *trust // nil if this run wrote or read all of it
 
 	abortsWritten int // to its .txnindex
 }

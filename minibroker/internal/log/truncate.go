@@ -69,6 +69,9 @@ func (l *Log) copyBelow(offset int64, from *segment, to *draft) error {
 			return err
 		}
 		if c.header.NextOffset() > offset {
+			if _, err := l.verify(from, from.Base, c.position+1); err != nil {
+				return err
+			}
 			return to.finish()
 		}
 		b, err := c.batch()
