@@ -13,12 +13,16 @@ import (
 )
 
 // listing reads the partition from its start, as a consumer would.
-func (c *cluster) listing() []string {
+func (c *cluster) listing() []string { return c.listingOf("t") }
+
+func (c *cluster) listingOf(topic string) []string {
 	c.t.Helper()
-	leader := c.leader()
+	node, err := c.broker.Leader(topic, 0)
+	Must(c.t, err)
+	leader := c.at(node)
 	var all []Batch
-	for offset := Listed(leader.Do(ListOffsetsRequest("t", -2))).Offset; ; offset = all[len(all)-1].NextOffset() {
-		p := Fetched(leader.Do(FetchRequest("t", offset)))[0]
+	for offset := Listed(leader.Do(ListOffsetsRequest(topic, -2))).Offset; ; offset = all[len(all)-1].NextOffset() {
+		p := Fetched(leader.Do(FetchRequest(topic, offset)))[0]
 		if WantCode(c.t, p.ErrorCode, wire.None); len(p.RecordBatches) == 0 {
 			Equal(c.t, "where reading ends", offset, p.HighWatermark)
 			return Listing(all)
