@@ -19,6 +19,10 @@ import (
 const (
 	defaultMaxReply = 100 << 20 // Kafka's own limit on a request
 	maxKeptFrame    = 2 << 20   // a larger write buffer is not kept for the next request
+
+	// A broker that meant a longer throttle will say so again. One that did not would
+	// otherwise silence a connection for up to 24 days.
+	maxThrottle = 5 * time.Minute
 )
 
 // ErrIdle ends a connection on which nothing was asked for the idle timeout.
@@ -66,6 +70,8 @@ type Conn struct {
 	served    map[kmsg.Key]versionRange
 
 	transactionVersion int16 // the cluster's finalized feature
+
+	node int32 // the one that Connect was asked for, or NoNode; guarded by cluster.mu
 
 	// Owned by the goroutine that sends.
 	frame         []byte
@@ -268,7 +274,7 @@ func (c *Conn) answered(resp kmsg.Response) (first bool) {
 
 	if throttled, ok := resp.(kmsg.ThrottleResponse); ok {
 		if millis, clientWaits := throttled.Throttle(); millis > 0 && clientWaits {
-			c.throttle(time.Duration(millis) * time.Millisecond)
+			c.throttle(min(time.Duration(millis)*time.Millisecond, maxThrottle))
 		}
 	}
 	c.armRead()

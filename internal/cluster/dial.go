@@ -65,7 +65,7 @@ func (e *endpoint) open(ctx context.Context) (*Conn, error) {
 		}
 		return nil, fmt.Errorf("%w: %w", ErrConnection, err)
 	}
-	conn := &Conn{cluster: c, addr: e.addr, transport: socket, socket: socket, reader: bufio.NewReader(socket), ended: make(chan struct{})}
+	conn := &Conn{cluster: c, node: NoNode, addr: e.addr, transport: socket, socket: socket, reader: bufio.NewReader(socket), ended: make(chan struct{})}
 	if !c.adopt(conn) {
 		conn.Close()
 		return nil, errClientClosed

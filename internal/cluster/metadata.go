@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"net"
 	"slices"
@@ -64,6 +65,7 @@ func (c *Cluster) learnBrokers(brokers []kmsg.MetadataResponseBroker, controller
 		c.nodes[b.NodeID] = Address(b.Host, b.Port)
 	}
 	c.controller = controller
+	misled := c.misled()
 	current := slices.AppendSeq(slices.Clone(c.Seeds), maps.Values(c.nodes))
 	for addr, e := range c.endpoints {
 		if !slices.Contains(current, addr) {
@@ -75,6 +77,22 @@ func (c *Cluster) learnBrokers(brokers []kmsg.MetadataResponseBroker, controller
 	for _, e := range departed {
 		e.dropSpares()
 	}
+	for _, conn := range misled {
+		conn.Abort(errAddressPassed)
+	}
+}
+
+var errAddressPassed = fmt.Errorf("%w: its address is now another broker's", ErrConnection)
+
+// misled returns the connections whose address has passed to another broker. They
+// could stay healthy for ever, and reach the wrong one. It needs c.mu.
+func (c *Cluster) misled() (misled []*Conn) {
+	for conn := range c.conns {
+		if conn.node != NoNode && c.nodes[conn.node] != conn.addr && slices.Contains(slices.Collect(maps.Values(c.nodes)), conn.addr) {
+			misled = append(misled, conn)
+		}
+	}
+	return misled
 }
 
 // keepFresh refreshes the watched topics on demand and by age. Whoever still
@@ -148,7 +166,7 @@ func (c *Cluster) learnTopics(reply Reply) (news bool) {
 		}
 		t := c.topics[*answer.Topic]
 		before := t.Layout()
-		after := before.updated(&answer, reply.Err(answer.ErrorCode, nil))
+		after := t.credible(&answer, time.Now()).updated(&answer, reply.Err(answer.ErrorCode, nil))
 		t.layout.Store(after)
 		news = news || after.ID != before.ID || !slices.Equal(after.Partitions, before.Partitions)
 	}

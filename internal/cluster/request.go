@@ -35,8 +35,13 @@ func (c *Cluster) Connect(ctx context.Context, node int32) (*Conn, error) {
 		return nil, err
 	}
 	conn, err := e.connect(ctx, node)
-	c.suspect(err)
-	return conn, err
+	if c.suspect(err); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	conn.node = node
+	return conn, nil
 }
 
 // To sends a short request to one broker, once.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -13,6 +14,9 @@ import (
 
 // NoEpoch stands where a leader epoch is unknown.
 const NoEpoch int32 = -1
+
+// maxDispute is far longer than brokers take to learn of an election.
+const maxDispute = time.Minute
 
 // A TopicID tells a topic from an earlier one of the same name. It is zero on
 // clusters that have no IDs.
@@ -27,6 +31,7 @@ type Topic struct {
 	layout   atomic.Pointer[Layout] // stored under cluster.mu
 	wanted   atomic.Bool            // the next refresh may create it
 	watchers int                    // guarded by cluster.mu
+	disputed time.Time              // since when every answer has had an older epoch; likewise
 }
 
 // A Layout is a topic's partitions at one moment. It never changes.
@@ -166,6 +171,25 @@ func (l *Layout) Of(partition int32) Leadership {
 		return Leadership{NoNode, NoEpoch}
 	}
 	return l.Partitions[partition]
+}
+
+// credible returns the layout to merge an answer into. Epochs that every answer has
+// disputed for long are given up, or one false epoch would shut a partition for good.
+func (t *Topic) credible(answer *kmsg.MetadataResponseTopic, now time.Time) *Layout {
+	l := t.Layout()
+	switch older := func(p kmsg.MetadataResponseTopicPartition) bool { return p.LeaderEpoch < l.Of(p.Partition).Epoch }; {
+	case !slices.ContainsFunc(answer.Partitions, older):
+		t.disputed = time.Time{}
+	case t.disputed.IsZero():
+		t.disputed = now
+	case now.Sub(t.disputed) >= maxDispute:
+		t.disputed = time.Time{}
+		l = &Layout{ID: l.ID, Partitions: slices.Clone(l.Partitions)}
+		for i := range l.Partitions {
+			l.Partitions[i].Epoch = NoEpoch
+		}
+	}
+	return l
 }
 
 // updated merges a broker's answer into the layout. Brokers learn of changes at

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -20,4 +21,22 @@ func TestOnlyARecreatedTopicGoesBackInEpochs(t *testing.T) {
 	want.Equal(t, known.Available, []int32{0})
 	want.Equal(t, known.updated(answer(1, Leadership{1, 4}), nil), known)
 	want.Equal(t, known.updated(answer(2, Leadership{1, 0}), nil).Partitions, []Leadership{{1, 0}})
+}
+
+func TestAnEpochIsGivenUpOnceEveryAnswerHasDisputedItForLong(t *testing.T) {
+	var topic Topic
+	topic.layout.Store(&Layout{ID: TopicID{1}, Partitions: []Leadership{{2, 5}}})
+	now := time.Now()
+	hear := func(after time.Duration, l Leadership) Leadership {
+		now = now.Add(after)
+		answer := &kmsg.MetadataResponseTopic{TopicID: TopicID{1}, Partitions: []kmsg.MetadataResponseTopicPartition{{Leader: l.Leader, LeaderEpoch: l.Epoch}}}
+		topic.layout.Store(topic.credible(answer, now).updated(answer, nil))
+		return topic.Layout().Of(0)
+	}
+	known, older := Leadership{2, 5}, Leadership{1, 4}
+	want.Equal(t, hear(0, older), known)
+	want.Equal(t, hear(time.Second, known), known)
+	want.Equal(t, hear(maxDispute, older), known)
+	want.Equal(t, hear(maxDispute-1, older), known)
+	want.Equal(t, hear(1, older), older)
 }

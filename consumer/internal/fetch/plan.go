@@ -128,6 +128,9 @@ func (f *Fetcher) awaitLeader(now time.Time, c *cursor) {
 	}
 	c.trouble, c.fresh = c.topic.Trouble(c.Partition), true
 	switch missing := errors.Is(c.trouble, client.ErrUnknownTopicOrPartition); {
+	case errors.Is(c.trouble, client.ErrOffsetOutOfRange):
+		// Metadata knows nothing of the position, so this must not match and reset it.
+		f.halt(c, unknown, errors.New(c.trouble.Error()))
 	case !cluster.Retriable(c.trouble):
 		f.halt(c, unknown, c.trouble)
 	case !missing:

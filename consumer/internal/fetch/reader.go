@@ -306,7 +306,7 @@ func (f *Fetcher) resolve(c *cursor) (*Jump, error) {
 		c.moveTo(fault.Next)
 		c.stop = unknown
 		return jump, nil
-	case resets && errors.Is(fault.Err, client.ErrOffsetOutOfRange):
+	case resets && fault.Offset != unknown && errors.Is(fault.Err, client.ErrOffsetOutOfRange):
 		c.seek(f.opts.Reset)
 		c.jump = jump
 		return nil, nil

@@ -3,6 +3,7 @@ package group
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"math"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/offsets"
 	"github.com/sluice/sluice/internal/wake"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 // An Owner holds a member's partitions. Its methods must not block.
@@ -195,7 +197,9 @@ func (m *Member) perform(ctx context.Context, next action) (a answer) {
 	defer func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.trouble = a.err
+		if m.trouble = a.err; errors.Is(a.err, wire.MemberIDRequired) {
+			m.trouble = nil // every first join is answered so
+		}
 	}()
 	if !next.until.IsZero() {
 		var cancel context.CancelFunc
