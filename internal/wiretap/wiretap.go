@@ -43,6 +43,8 @@ type Exchange struct {
 	Request kmsg.Request
 	Number  int    // among the requests of its kind that this handler saw, from 1
 	Addr    string // of the broker
+	// Garble, if the handler sets it, changes the response's frame, size and all.
+	Garble func(frame []byte) []byte
 
 	ctx           context.Context
 	correlationID int32
@@ -140,9 +142,13 @@ func (t *Tap) relay(client net.Conn, requests *bufio.Reader, x *Exchange) bool {
 	if resp == nil || !x.expectsReply() {
 		return resp != nil
 	}
-	if frame, err = wire.AppendResponse(nil, resp, x.correlationID); err == nil {
-		_, err = client.Write(frame)
+	if frame, err = wire.AppendResponse(nil, resp, x.correlationID); err != nil {
+		return false
 	}
+	if x.Garble != nil {
+		frame = x.Garble(frame)
+	}
+	_, err = client.Write(frame)
 	return err == nil
 }
 

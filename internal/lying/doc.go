@@ -1,0 +1,3 @@
+// Package lying has only tests. They give the producer, the consumer and the admin
+// client a broker whose replies are cut short, oversized, late, mismatched or absurd.
+package lying
