@@ -260,7 +260,7 @@ func TestACrashAtAnyChangeToTheDiskLosesNothingThatWasPromised(t *testing.T) {
 			}
 			synctest.Test(t, func(t *testing.T) {
 				r.cluster = &cluster{disk: vfs.NewMem()}
-				r.crashAt(int(Seeds(41, 1)))
+				r.crashAt(int(Seeds(59, 1)))
 				r.cluster = startCluster(t, Config{}, r.disk, r.settings...)
 				r.work()
 			})

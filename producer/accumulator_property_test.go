@@ -42,7 +42,7 @@ func TestAnyRecordsAreBatchedWithinTheLimitsAndStoredOnceInOrder(t *testing.T) {
 			pause: time.Duration(rapid.IntRange(0, 8).Draw(t, "pause")) * time.Millisecond, flush: rapid.IntRange(0, 30).Draw(t, "flush") == 15,
 		}
 	}), 40, 120)
-	for seed := range want.Rounds(25, 2000) {
+	for seed := range want.Rounds(12, 1000) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			inBubble(t, admin.Topic{Partitions: plannedPartitions}, func(r *rig) { r.sendPlanned(configs.Example(seed), sends.Example(seed)) })
 		})

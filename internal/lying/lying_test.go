@@ -160,27 +160,34 @@ func TestNoLieMakesAClientPanicHangOrHoard(t *testing.T) {
 	}
 }
 
-// tell tries each lie, or a sample of them, in every reply and then in just one.
+// tell tries each lie in every reply, and in just one. The quick tier takes one such trial.
 func tell(t *testing.T, w workload, key kmsg.Key, replies []kmsg.Response, luck *rand.Rand) {
 	lies := liesAbout(replies)
-	for _, i := range luck.Perm(len(lies))[:want.Rounds(1, len(lies))] {
-		seed := luck.Uint64()
-		once := 1 + int(seed%uint64(len(replies)))
-		t.Run(lies[i].name+"/always", func(t *testing.T) {
-			x := &trial{key: key, lie: lies[i], first: 1, last: math.MaxInt, patience: patience, luck: rand.New(rand.NewPCG(seed, 0))}
+	for _, i := range luck.Perm(2 * len(lies))[:want.Rounds(1, 2*len(lies))] {
+		x := &trial{key: key, lie: lies[i/2], first: 1, last: math.MaxInt, patience: patience, luck: rand.New(rand.NewPCG(luck.Uint64(), 0))}
+		if i%2 == 0 {
+			t.Run(x.lie.name+"/always", func(t *testing.T) {
+				x.run(t, w)
+				want.That(t, x.told > 0, "the lie was never told")
+				want.That(t, len(x.failures) > 0 || !x.lie.unreadable || slices.Contains(dispensable, key), "no call failed")
+			})
+			continue
+		}
+		t.Run(x.lie.name+"/once", func(t *testing.T) {
+			x.first = 1 + x.luck.IntN(len(replies))
+			x.last = x.first
+			curable := !believable.MatchString(key.Name() + " " + x.lie.name)
+			if curable {
+				x.patience = recovery
+			}
 			x.run(t, w)
-			want.That(t, x.told > 0, "the lie was never told")
-			want.That(t, len(x.failures) > 0 || !x.lie.unreadable || slices.Contains(dispensable, key), "no call failed")
-		})
-		t.Run(lies[i].name+"/once", func(t *testing.T) {
-			x := &trial{key: key, lie: lies[i], first: once, last: once, patience: recovery, luck: rand.New(rand.NewPCG(seed, 0))}
-			x.run(t, w)
-			want.That(t, len(x.stuck) == 0 || believable.MatchString(key.Name()+" "+x.lie.name), "the client never got over it: %v", x.stuck)
+			want.That(t, len(x.stuck) == 0 || !curable, "the client never got over it: %v", x.stuck)
 		})
 	}
 }
 
 // A believable lie cannot be told from the truth, and leaves a consumer with nothing to read.
+// One that changes bytes at random may amount to such a lie.
 var believable = regexp.MustCompile(`^(JoinGroup .(Members|LeaderID|SkipAssignment)|SyncGroup .MemberAssignment|OffsetFetch .*Offset=)|flipped bit|huge (count|varint)`)
 
 // dispensable requests can go unanswered for a while with no call failing.

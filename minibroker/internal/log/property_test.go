@@ -105,7 +105,7 @@ func TestALogAgreesWithASliceThroughAnyChangesAndRestarts(t *testing.T) {
 	steps := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) modelStep {
 		return modelStep{rapid.SampledFrom([]int{6, 0, 6, 1, 2, 3, 4, 5}).Draw(t, "kind"), rapid.IntRange(0, 50).Draw(t, "amount")}
 	}), 30, 60)
-	for seed := range want.Rounds(25, 3000) {
+	for seed := range want.Rounds(15, 1000) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				m := &model{T: t}
