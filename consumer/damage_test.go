@@ -138,6 +138,9 @@ func TestADamagedBatchStopsItsPartitionUntilSkipped(t *testing.T) {
 				want.Equal(r, r.poll(reader), c.before)
 				failure := readError(r, reader)
 				want.Error(r, failure, c.cause, "t/0")
+				if name == "checksum" {
+					want.Error(r, failure, nil, "broker 1") // another replica may have it whole
+				}
 				want.Equal(r, failure.Next, 10)
 				want.Nil(r, reader.Skip(failure))
 				want.Equal(r, r.take(reader, -1), []string{"10"})

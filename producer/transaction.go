@@ -203,12 +203,27 @@ func (p *Producer) transactionCall(ctx context.Context, name string, act func(co
 			}
 			return act(ctx)
 		})
-		err = p.coordinator.state.orInDoubt(err)
+		err = p.coordinator.state.orInDoubt(disown(ctx, err))
 	}
 	if err != nil {
 		return fmt.Errorf("%s transaction: %w", name, err)
 	}
 	return nil
+}
+
+// disown keeps only the words of a context's cause that says what to do with some other
+// transaction, as one from the same errgroup may. Nobody must do that with this one.
+func disown(ctx context.Context, err error) error {
+	cause := context.Cause(ctx)
+	if cause == nil || !errors.Is(err, cause) {
+		return err
+	}
+	for _, verdict := range []error{ErrMustAbort, ErrAborted, ErrUnknownOutcome, ErrMustClose, ErrOutOfOrder} {
+		if errors.Is(cause, verdict) {
+			return fmt.Errorf("%w: %s", ctx.Err(), err.Error())
+		}
+	}
+	return err
 }
 
 // closeTransaction aborts what is open. It reports that, as records are lost by it.

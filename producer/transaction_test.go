@@ -72,6 +72,23 @@ func TestTransactionCallsOutOfOrderAreErrorsAndChangeNothing(t *testing.T) {
 	})
 }
 
+func TestAnotherTransactionsVerdictInAContextsCauseIsNotThisOnes(t *testing.T) {
+	underBothProtocols(t, func(r *rig) {
+		s := r.sender(producer.Config{TransactionalID: "id"})
+		for _, verdict := range []error{producer.ErrUnknownOutcome, producer.ErrMustClose} {
+			ctx, cancel := context.WithCancelCause(r.Context())
+			err := s.Transact(ctx, func(context.Context) error {
+				s.sendTo(0, "a")
+				cancel(verdict)
+				return nil
+			})
+			want.Error(r, err, producer.ErrAborted, verdict.Error())
+			want.That(r, errors.Is(err, context.Canceled) && !errors.Is(err, verdict), "got %v", err)
+		}
+		s.wantUsable()
+	})
+}
+
 func TestAnyFailedSendFailsTheCommit(t *testing.T) {
 	refuse := interceptors.Batch{OnSend: func(_ context.Context, records []client.Record, errs []error) error {
 		for i, record := range records {

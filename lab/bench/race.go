@@ -41,7 +41,9 @@ func (b *bench) race(ctx context.Context, rounds int, entries ...*entry) error {
 		return err
 	}
 	for round := range rounds {
-		for i, e := range entries {
+		for turn := range entries {
+			i := (round + turn) % len(entries) // so that nobody always goes first
+			e := entries[i]
 			if !b.row.ofBroker {
 				e.Profile = b.profile(e.label)
 			}

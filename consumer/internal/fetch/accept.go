@@ -26,6 +26,7 @@ type chunk struct {
 	response *response // nil once the chunk has been copied out of it
 	cursor   *cursor   // the reader takes only its TopicPartition without the lock
 	run      *run
+	origin   *cluster.Conn // only to blame
 	batches  []byte
 	count    int // of records, at most
 	aborts   batch.AbortFilter
@@ -36,6 +37,7 @@ type chunk struct {
 type answer struct {
 	*kmsg.FetchResponseTopicPartition // nil if nothing has changed
 	err                               error
+	origin                            *cluster.Conn
 
 	sound  []byte // the batches before any that is damaged or cut off
 	count  int
@@ -62,7 +64,7 @@ func inspect(conn *cluster.Conn, asks []ask, resp *kmsg.FetchResponse, full bool
 		for j := range topic.Partitions {
 			p := &topic.Partitions[j]
 			if i, asked := places[client.TopicPartition{Topic: topic.Topic, Partition: p.Partition}]; asked {
-				answers[i] = answer{FetchResponseTopicPartition: p, err: conn.Blame(wire.ErrorFor(p.ErrorCode, nil))}
+				answers[i] = answer{FetchResponseTopicPartition: p, origin: conn, err: conn.Blame(wire.ErrorFor(p.ErrorCode, nil))}
 				answers[i].scan(asks[i].from, asks[i].lastEpoch)
 				answers[i].damage = conn.Blame(answers[i].damage)
 			}
@@ -144,7 +146,7 @@ func (f *Fetcher) accept(c *cursor, a *answer, resp *response, pauses retryTimes
 		c.stop = a.next // compaction may have left nothing just before it
 	}
 	if len(a.sound) > 0 {
-		f.chunks = append(f.chunks, &chunk{response: resp, cursor: c, run: c.run, batches: a.sound, count: a.count, aborts: a.aborts})
+		f.chunks = append(f.chunks, &chunk{response: resp, cursor: c, run: c.run, origin: a.origin, batches: a.sound, count: a.count, aborts: a.aborts})
 		resp.chunks++
 		c.offset, c.epoch, c.served = a.next, a.epoch, f.responses+1
 		for _, start := range a.epochs.before(a.next) {
