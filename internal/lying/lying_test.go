@@ -186,9 +186,10 @@ func tell(t *testing.T, w workload, key kmsg.Key, replies []kmsg.Response, luck 
 	}
 }
 
-// A believable lie cannot be told from the truth, and leaves a consumer with nothing to read.
+// A believable lie cannot be told from the truth, and leaves a consumer short of records.
 // One that changes bytes at random may amount to such a lie.
-var believable = regexp.MustCompile(`^(JoinGroup .(Members|LeaderID|SkipAssignment)|SyncGroup .MemberAssignment|OffsetFetch .*Offset=)|flipped bit|huge (count|varint)`)
+var believable = regexp.MustCompile(`^JoinGroup .(Members|LeaderID|SkipAssignment)|^SyncGroup .MemberAssignment|` +
+	`^(OffsetFetch|ListOffsets) .*Offset=|RecordBatches=(Attributes|BaseOffset|LastOffsetDelta|Count)=|flipped bit|huge (count|varint)`)
 
 // dispensable requests can go unanswered for a while with no call failing.
 var dispensable = []kmsg.Key{kmsg.Heartbeat, kmsg.LeaveGroup}
