@@ -46,7 +46,7 @@ type Record struct {
 func (r *Record) TopicPartition() TopicPartition { return TopicPartition{r.Topic, r.Partition} }
 
 // Clone returns a copy that shares no memory with r. A consumed record shares
-// 128 KiB, or its batch, with its neighbors, so clone one that you keep for long.
+// 256 KiB, or its batch, with its neighbors, so clone one that you keep for long.
 func (r *Record) Clone() Record {
 	clone := *r
 	clone.Key, clone.Value = bytes.Clone(r.Key), bytes.Clone(r.Value)

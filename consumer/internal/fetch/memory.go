@@ -8,7 +8,7 @@ import (
 
 const (
 	// slabBytes is the most that a kept record pins, unless its batch is large.
-	slabBytes    = 128 << 10
+	slabBytes    = 256 << 10
 	maxSlabShare = slabBytes / 4
 
 	// maxSlack is how many times larger than a reply its buffer may be.
