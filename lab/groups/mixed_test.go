@@ -128,7 +128,14 @@ func shareAGroup(r *rig, joinStranger stranger, assignor, first string) {
 	}
 	join(first)
 	before := join(map[string]string{"sluice": "stranger", "stranger": "sluice"}[first])
+	// A group is stable before its members have heard their shares, and one that the next
+	// rebalance overtakes claims none. Reading shows that they have heard.
+	r.write(partitions)
+	r.awaitRead(diaries)
 	shares := join("latecomer")
+	sinceSettled := func(diaries ...diary) []int32 {
+		return slices.DeleteFunc(r.valuesIn(diaries...), func(value int32) bool { return value < partitions })
+	}
 	want.Equal(r, led.Load(), first == "sluice" && assignor != serverSide)
 	if strings.HasSuffix(assignor, "sticky") { // so the leader understood the other client's claims
 		for id, had := range before {
@@ -141,7 +148,11 @@ func shareAGroup(r *rig, joinStranger stranger, assignor, first string) {
 	r.write(partitions)
 	r.awaitRead(diaries)
 	for id, share := range shares {
-		want.Equal(r, r.valuesIn(diaries[id]), slices.Sorted(slices.Values(share)))
+		var read []int32
+		for _, value := range sinceSettled(diaries[id]) {
+			read = append(read, value%partitions)
+		}
+		want.Equal(r, read, slices.Sorted(slices.Values(share)))
 	}
 
 	// Sluice goes on from the other client's commits.
@@ -149,7 +160,7 @@ func shareAGroup(r *rig, joinStranger stranger, assignor, first string) {
 	r.awaitShares("sluice", "latecomer")
 	r.write(partitions)
 	r.awaitRead(diaries)
-	want.Equal(r, len(r.valuesIn(diaries["sluice"], diaries["stranger"], diaries["latecomer"])), r.written)
+	want.Equal(r, len(sinceSettled(diaries["sluice"], diaries["stranger"], diaries["latecomer"])), r.written-partitions)
 }
 
 func (r *rig) valuesIn(diaries ...diary) (values []int32) {

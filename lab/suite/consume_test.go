@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -41,15 +42,21 @@ func TestSeekFindsEachKindOfPosition(t *testing.T) {
 
 func TestPauseResumeAndSeekKeepASessionInStep(t *testing.T) {
 	onEveryBroker(t, kafkatest.Topic{Partitions: 2}, func(r *rig) {
-		var incremental, refused atomic.Int32
-		r.tap.On(kmsg.Fetch, wiretap.Edit(func(x *wiretap.Exchange, resp *kmsg.FetchResponse) {
-			if x.Request.(*kmsg.FetchRequest).SessionEpoch > 0 {
+		var incremental atomic.Int32
+		var refused, replaced sync.Map // by session
+		r.tap.On(kmsg.Fetch, func(x *wiretap.Exchange) kmsg.Response {
+			req := x.Request.(*kmsg.FetchRequest)
+			if req.SessionEpoch > 0 {
 				incremental.Add(1)
+			} else if req.SessionID != 0 {
+				replaced.Store(req.SessionID, true)
 			}
-			if resp.ErrorCode != 0 {
-				refused.Add(1)
+			resp := x.Forward()
+			if fetched, ok := resp.(*kmsg.FetchResponse); ok && fetched.ErrorCode != 0 {
+				refused.Store(req.SessionID, client.Code(fetched.ErrorCode))
 			}
-		}))
+			return resp
+		})
 		r.write(producer.Config{BatchBytes: 1000}, numbers(0, 10_000)...)
 		c := r.consumer(consumer.Config{Start: client.Earliest(), PartitionMaxBytes: 2500})
 		want.Equal(r, values(r.take(c, 3000)), numbers(0, 3000))
@@ -60,7 +67,13 @@ func TestPauseResumeAndSeekKeepASessionInStep(t *testing.T) {
 		want.Equal(r, values(r.take(c, 3000)), numbers(3000, 6000))
 		want.Nil(r, c.Seek(r.ctx, client.AtOffset(500), r.part(0)))
 		want.Equal(r, values(r.take(c, 9500)), numbers(500, 10_000))
-		want.That(r, incremental.Load() > 20 && refused.Load() == 0, "%d incremental fetches, %d refused", incremental.Load(), refused.Load())
+		want.That(r, incremental.Load() > 20, "only %d incremental fetches", incremental.Load())
+		// A fetch that was recalled can reach the broker after the one that replaces its
+		// session. A consumer that heard a refusal would not name that session again.
+		for session, code := range refused.Range {
+			_, recalled := replaced.Load(session)
+			want.That(r, recalled, "a fetch in session %d was refused: %v", session, code)
+		}
 	})
 }
 
