@@ -29,7 +29,7 @@ type chain[K, V any] struct {
 	guarded bool // Close will close something
 }
 
-func newChain[K, V any](batches []interceptors.Batch, typed []interceptors.Consumer[K, V]) *chain[K, V] {
+func newChain[K, V any](info interceptors.ConsumerInfo, batches []interceptors.Batch, typed []interceptors.Consumer[K, V]) *chain[K, V] {
 	c := &chain[K, V]{guard: hooks.NewGuard()}
 	var links []interceptors.Consumer[K, V]
 	for _, b := range batches {
@@ -38,7 +38,11 @@ func newChain[K, V any](batches []interceptors.Batch, typed []interceptors.Consu
 		}
 		links = append(links, interceptors.Consumer[K, V]{OnCommit: b.OnCommit, Close: b.Close})
 	}
-	links = append(links, typed...)
+	for _, link := range typed {
+		if links = append(links, link); link.Bind != nil {
+			links = append(links, link.Bind(info))
+		}
+	}
 	for _, link := range links {
 		if link.OnConsume != nil {
 			c.consumes = append(c.consumes, link.OnConsume)

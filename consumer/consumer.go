@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/consumer/internal/fetch"
 	"github.com/sluice/sluice/consumer/internal/group"
+	"github.com/sluice/sluice/interceptors"
 	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/hooks"
 	"github.com/sluice/sluice/internal/report"
@@ -70,7 +71,7 @@ func New[K, V any](cl *client.Client, cfg Config, decoding Decoding[K, V]) (*Con
 		return nil, err
 	}
 	c := &Consumer[K, V]{cfg: cfg, cluster: cluster.Of(cl), closed: make(chan struct{})}
-	c.chain = newChain(cfg.Interceptors, decoding.Interceptors)
+	c.chain = newChain(interceptors.ConsumerInfo{Group: cfg.Group}, cfg.Interceptors, decoding.Interceptors)
 	c.decoder = decoder[K, V]{decoding.Key, decoding.Value, c.chain.consumes}
 	c.ctx, c.cancel = context.WithCancelCause(c.cluster.Context())
 	c.gate.interrupt = wake.NewSignal()

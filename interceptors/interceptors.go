@@ -43,6 +43,10 @@ type Producer[K, V any] struct {
 // A Consumer intercepts records after they are deserialized. Where a hook returns a
 // context or a done function, either may be nil.
 type Consumer[K, V any] struct {
+	// Bind is for hooks that must know their consumer. Each consumer calls it once, in
+	// New, and puts the hooks that it returns, other than Bind, next in the chain.
+	Bind func(ConsumerInfo) Consumer[K, V]
+
 	// OnConsume runs on the goroutine that polls. It may change the record. An
 	// error other than ErrDrop stops the partition at that record, just as one
 	// that fails to deserialize does.
@@ -68,4 +72,11 @@ type Consumer[K, V any] struct {
 
 	// Close runs when the consumer closes, after the last OnCommit.
 	Close func() error
+}
+
+// ConsumerInfo is what an interceptor is told of its consumer.
+type ConsumerInfo struct {
+	Group string // empty without one
+
+	_ [0]func() // not comparable, so that it can gain any field
 }

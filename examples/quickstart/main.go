@@ -91,7 +91,7 @@ func consume(ctx context.Context, cl *client.Client, tracer *tracing.Tracer) err
 		consumer.Config{Group: group, Topics: []string{demo.Name("orders")}, Start: client.Earliest(), StopAtEnd: true},
 		consumer.Decoding[string, order]{
 			Value:        serde.JSON[order](),
-			Interceptors: []interceptors.Consumer[string, order]{tracing.Consumer[string, order](tracer, group)},
+			Interceptors: []interceptors.Consumer[string, order]{tracing.Consumer[string, order](tracer)},
 		})
 	if err != nil {
 		return err

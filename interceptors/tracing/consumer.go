@@ -15,11 +15,13 @@ import (
 )
 
 // Consumer gives a span to each Poll, to each record of Run or All, and to each commit.
-// Run's handler continues the trace of the record's producer. group is the consumer's
-// group, or empty if it has none.
-func Consumer[K, V any](t *Tracer, group string) interceptors.Consumer[K, V] {
-	c := &consumer[K, V]{t, text(group)}
-	return interceptors.Consumer[K, V]{OnPoll: c.onPoll, OnProcess: c.onProcess, OnCommitting: c.onCommitting}
+// Run's handler continues the trace of the record's producer. Consumers of any groups can
+// share the interceptor.
+func Consumer[K, V any](t *Tracer) interceptors.Consumer[K, V] {
+	return interceptors.Consumer[K, V]{Bind: func(info interceptors.ConsumerInfo) interceptors.Consumer[K, V] {
+		c := &consumer[K, V]{t, text(info.Group)}
+		return interceptors.Consumer[K, V]{OnPoll: c.onPoll, OnProcess: c.onProcess, OnCommitting: c.onCommitting}
+	}}
 }
 
 type consumer[K, V any] struct {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/consumer"
+	"github.com/sluice/sluice/interceptors"
 	"github.com/sluice/sluice/interceptors/tracing"
 	"github.com/sluice/sluice/internal/want"
 	"github.com/sluice/sluice/minibroker"
@@ -43,6 +44,29 @@ func TestHandlerContinuesTheProducersTrace(t *testing.T) {
 			"messaging.client.id": "sluice", "messaging.consumer.group.name": "billing",
 			"messaging.destination.name": "orders", "messaging.destination.partition.id": "1", "kafka.offset": "0",
 		})
+	})
+}
+
+func TestConsumersThatShareTheInterceptorEachReportTheirOwnGroup(t *testing.T) {
+	inBubble(t, tracing.Config{}, func(r *rig) {
+		r.send(r.Context(), message{})
+		shared, seen := tracing.Consumer[string, string](r.tracer), 0
+		shared.OnConsume = func(context.Context, *received) error { seen++; return nil }
+		groups := []string{"billing", "shipping", ""}
+		var consumers []*consumer.Consumer[string, string]
+		for _, group := range groups {
+			consumers = append(consumers, must(consumer.New(r.env.Client,
+				consumer.Config{Topics: []string{"orders"}, Group: group, Start: client.Earliest(), StopAtEnd: true},
+				consumer.Decoding[string, string]{Interceptors: []interceptors.Consumer[string, string]{shared}})))
+		}
+		for _, c := range consumers {
+			want.Nil(r, c.Run(r.Context(), consumer.RunOptions{}, func(context.Context, *received) error { return nil }))
+			want.Nil(r, c.Close(r.Context()))
+		}
+		for i, span := range r.ended("process orders", len(groups)) {
+			want.Equal(r, flat(span.Attributes())["messaging.consumer.group.name"], groups[i])
+		}
+		want.Equal(r, seen, len(groups))
 	})
 }
 

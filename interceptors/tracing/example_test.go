@@ -46,7 +46,7 @@ func Example() {
 	check(p.Close(ctx))
 
 	c := must(consumer.New(cl, consumer.Config{Topics: []string{"orders"}, Start: client.Earliest(), StopAtEnd: true},
-		consumer.Decoding[string, string]{Interceptors: []interceptors.Consumer[string, string]{tracing.Consumer[string, string](t, "")}}))
+		consumer.Decoding[string, string]{Interceptors: []interceptors.Consumer[string, string]{tracing.Consumer[string, string](t)}}))
 	check(c.Run(ctx, consumer.RunOptions{}, func(context.Context, *client.Received[string, string]) error { return nil }))
 	check(c.Close(ctx))
 

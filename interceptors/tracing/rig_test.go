@@ -87,7 +87,7 @@ func (r *rig) send(ctx context.Context, messages ...message) {
 func (r *rig) consumer(cfg consumer.Config) *consumer.Consumer[string, string] {
 	cfg.Topics, cfg.Group, cfg.Start, cfg.Commit = []string{"orders", "refunds"}, "billing", client.Earliest(), consumer.CommitManually()
 	c := must(consumer.New(r.env.Client, cfg, consumer.Decoding[string, string]{
-		Interceptors: []interceptors.Consumer[string, string]{tracing.Consumer[string, string](r.tracer, cfg.Group)},
+		Interceptors: []interceptors.Consumer[string, string]{tracing.Consumer[string, string](r.tracer)},
 	}))
 	r.Cleanup(func() { want.Nil(r, c.Close(context.Background())) })
 	return c

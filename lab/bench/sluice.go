@@ -110,7 +110,7 @@ func (s sluiceRun) send(ctx context.Context, w *writer) error {
 func (s sluiceRun) reading(ctx context.Context, use func(context.Context, *reader) error) error {
 	var decoding consumer.Decoding[[]byte, []byte]
 	if s.tracer != nil {
-		decoding.Interceptors = append(decoding.Interceptors, tracing.Consumer[[]byte, []byte](s.tracer, s.Group))
+		decoding.Interceptors = append(decoding.Interceptors, tracing.Consumer[[]byte, []byte](s.tracer))
 	}
 	c, err := consumer.New(s.client, consumer.Config{Topics: []string{s.Topic}, Group: s.Group, Start: client.Earliest(), ReuseBuffers: s.Reuse}, decoding)
 	if err != nil {

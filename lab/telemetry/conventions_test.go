@@ -66,7 +66,7 @@ func export(t *testing.T, addrs []string, topic string) *receiver {
 
 	c, err := consumer.New(cl, consumer.Config{
 		Topics: []string{topic}, Group: "billing", Start: client.Earliest(), StopAtEnd: true, MaxPollRecords: 1, Commit: consumer.CommitManually(),
-	}, consumer.Decoding[string, string]{Interceptors: []interceptors.Consumer[string, string]{tracing.Consumer[string, string](tracer, "billing")}})
+	}, consumer.Decoding[string, string]{Interceptors: []interceptors.Consumer[string, string]{tracing.Consumer[string, string](tracer)}})
 	want.Nil(t, err)
 	_, err = c.Poll(ctx)
 	want.Nil(t, err)

@@ -98,7 +98,7 @@ func (s *service) bill(ctx context.Context, untilCaughtUp bool) error {
 	c, err := consumer.New(s.client,
 		consumer.Config{Topics: []string{topic}, Group: group, Store: s.offsets, Start: client.Earliest(), StopAtEnd: untilCaughtUp},
 		consumer.Decoding[string, order]{
-			Value: serde.JSON[order](), Interceptors: []interceptors.Consumer[string, order]{tracing.Consumer[string, order](s.tracer, group)},
+			Value: serde.JSON[order](), Interceptors: []interceptors.Consumer[string, order]{tracing.Consumer[string, order](s.tracer)},
 		})
 	if err != nil {
 		return err
