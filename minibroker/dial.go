@@ -10,11 +10,11 @@ import (
 	"github.com/sluice/sluice/minibroker/internal/server"
 )
 
-// Dial connects to the node that listens on addr, or advertises it, without a network.
-// Give it to a client in the broker's own process as client.Config.Dial. Such a client
-// is trusted: it uses neither TLS nor SASL, whatever others must, and does not count
-// against the limits on connections.
-func (b *Broker) Dial(ctx context.Context, _, addr string) (conn net.Conn, err error) {
+// DialTrusted connects to the node that listens on addr, or advertises it, without a
+// network, and past [Config.TLS], [Config.Users] and the limits on connections. Give it
+// as client.Config.Dial to a client in the broker's own process, which must then set
+// neither TLS nor SASL. To test a login, connect to [Broker.Addrs] as usual.
+func (b *Broker) DialTrusted(ctx context.Context, _, addr string) (conn net.Conn, err error) {
 	err = b.inTurn("dial "+addr, func() error {
 		host, port, _ := net.SplitHostPort(addr)
 		i := slices.IndexFunc(b.common.Endpoints, func(e server.Endpoint) bool {

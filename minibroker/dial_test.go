@@ -26,18 +26,18 @@ func TestOnlyTheBrokersOwnProcessGetsInWithoutALogin(t *testing.T) {
 		defer outside.Close()
 		want.Error(t, outside.Ping(ctx), client.ErrAuthentication)
 
-		inside, err := client.New(client.Config{Brokers: b.Addrs(), Dial: b.Dial, Logger: quiet})
+		inside, err := client.New(client.Config{Brokers: b.Addrs(), Dial: b.DialTrusted, Logger: quiet})
 		want.Nil(t, err)
 		defer inside.Close()
 		want.Nil(t, admin.New(inside).CreateTopic(ctx, admin.Topic{Name: "t", Partitions: 2}))
 
 		want.Nil(t, b.Kill(2))
 		for addr, cause := range map[string]string{"elsewhere.invalid:7001": "is down", "elsewhere.invalid:7002": "no node"} {
-			_, err = b.Dial(ctx, "tcp", addr)
+			_, err = b.DialTrusted(ctx, "tcp", addr)
 			want.Error(t, err, nil, cause)
 		}
 		want.Nil(t, b.Close())
-		_, err = b.Dial(ctx, "tcp", b.Addrs()[0])
+		_, err = b.DialTrusted(ctx, "tcp", b.Addrs()[0])
 		want.Error(t, err, nil, "closed")
 	})
 }

@@ -79,7 +79,7 @@ func (c *brokerConsole) beside(ctx context.Context, broker *minibroker.Broker, w
 	ctx, stop := context.WithCancel(ctx)
 	served := make(chan error, 1)
 	go func() {
-		served <- console.Serve(ctx, c.listener, client.Config{Brokers: broker.Addrs(), Dial: broker.Dial, ID: consoleClientID, Logger: c.app.logger})
+		served <- console.Serve(ctx, c.listener, client.Config{Brokers: broker.Addrs(), Dial: broker.DialTrusted, ID: consoleClientID, Logger: c.app.logger})
 	}()
 	err := work(broker)
 	stop()
