@@ -131,8 +131,7 @@ func (c Config) options() (cluster.Options, error) {
 	setting.Default(check, "MaxRetryBackoff", &c.MaxRetryBackoff, max(time.Second, c.RetryBackoff))
 	setting.Default(check, "RetryBackoff", &c.RetryBackoff, min(100*time.Millisecond, c.MaxRetryBackoff))
 	check.That(c.RetryBackoff <= c.MaxRetryBackoff, "RetryBackoff", "is %v, more than MaxRetryBackoff, %v", c.RetryBackoff, c.MaxRetryBackoff)
-	setting.Default(check, "Breaker.Failures", &c.Breaker.Failures, 5)
-	setting.Default(check, "Breaker.Cooldown", &c.Breaker.Cooldown, 2*time.Second)
+	setting.Breaker(check, "Breaker", &c.Breaker.Failures, &c.Breaker.Cooldown)
 	if c.ID == "" {
 		c.ID = "sluice"
 	}

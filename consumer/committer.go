@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/consumer/internal/fetch"
 	"github.com/sluice/sluice/internal/hooks"
+	"github.com/sluice/sluice/internal/turn"
 )
 
 // maxQueuedCommits bounds the commits that wait for the one in flight. They are
@@ -23,7 +24,7 @@ const maxQueuedCommits = 256
 type committer struct {
 	*session
 	queue   chan commitRequest // senders wait when it is full
-	turn    chan struct{}      // held while checkpoints are on their way to be stored
+	turn    turn.Lock          // held while checkpoints are on their way to be stored
 	stopped chan struct{}
 	senders *hooks.Guard
 
@@ -53,7 +54,7 @@ func (c onBehalf) Value(key any) any {
 func newCommitter(s *session) *committer {
 	return &committer{
 		session: s, queue: make(chan commitRequest, maxQueuedCommits),
-		turn: make(chan struct{}, 1), stopped: make(chan struct{}), senders: hooks.NewGuard(),
+		turn: turn.New(), stopped: make(chan struct{}), senders: hooks.NewGuard(),
 	}
 }
 
@@ -151,13 +152,7 @@ func (c *committer) inTurn(ctx context.Context, act func() error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
-		return act()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	return c.turn.Do(ctx, act)
 }
 
 // store needs the turn.

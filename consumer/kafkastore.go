@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/offsets"
+	"github.com/sluice/sluice/internal/turn"
 	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/producer"
 )
@@ -19,33 +20,29 @@ import (
 // its own, since a broker reads nothing more from one that waits to join.
 type kafkaStore struct {
 	*session
-	turn chan struct{} // guards line
+	turn turn.Lock // guards line
 	line *cluster.Line
 }
 
 func newKafkaStore(s *session) *kafkaStore {
-	return &kafkaStore{session: s, turn: make(chan struct{}, 1), line: s.cluster.LineTo(s.cfg.Group)}
+	return &kafkaStore{session: s, turn: turn.New(), line: s.cluster.LineTo(s.cfg.Group)}
 }
 
 // hangUp waits for the turn, which a transaction takes on the application's goroutine.
 func (k *kafkaStore) hangUp() {
-	k.turn <- struct{}{}
+	k.turn.Lock()
+	defer k.turn.Unlock()
 	k.line.HangUp()
-	<-k.turn
 }
 
 // attempt lends the line to one request.
 func (k *kafkaStore) attempt(ctx context.Context, ask func(offsets.Identity) error) error {
-	select {
-	case k.turn <- struct{}{}:
-		defer func() { <-k.turn }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	if k.solo.Load() {
-		return k.line.Heed(ask(offsets.Outsider(k.cfg.Group)))
-	}
-	return k.line.Heed(ask(k.member.Identity()))
+	return k.turn.Do(ctx, func() error {
+		if k.solo.Load() {
+			return k.line.Heed(ask(offsets.Outsider(k.cfg.Group)))
+		}
+		return k.line.Heed(ask(k.member.Identity()))
+	})
 }
 
 // outdated reports a refusal that the member's next heartbeat will cure, or else

@@ -157,8 +157,7 @@ func (p *FailurePolicy) complete(check *setting.Check) {
 	}
 	if p.Breaker != nil {
 		p.Breaker = new(*p.Breaker) // the caller's stays as it is
-		setting.Default(check, "OnFailure.Breaker.Failures", &p.Breaker.Failures, 5)
-		setting.Default(check, "OnFailure.Breaker.Cooldown", &p.Breaker.Cooldown, 2*time.Second)
+		setting.Breaker(check, "OnFailure.Breaker", &p.Breaker.Failures, &p.Breaker.Cooldown)
 		check.That(p.Breaker.Cooldown <= maxBackoff, "OnFailure.Breaker.Cooldown", "is %v, and the limit is %v", p.Breaker.Cooldown, maxBackoff)
 	}
 }

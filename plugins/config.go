@@ -69,8 +69,7 @@ func (c *Config) spec() (*host.Spec, error) {
 	check.That(c.Timeout <= maxTimeout, "Timeout", "is %v, and the limit is %v", c.Timeout, maxTimeout)
 	setting.Default(check, "StartTimeout", &c.StartTimeout, 5*time.Second)
 	check.That(c.StartTimeout <= maxTimeout, "StartTimeout", "is %v, and the limit is %v", c.StartTimeout, maxTimeout)
-	setting.Default(check, "Breaker.Failures", &c.Breaker.Failures, 5)
-	setting.Default(check, "Breaker.Cooldown", &c.Breaker.Cooldown, 2*time.Second)
+	setting.Breaker(check, "Breaker", &c.Breaker.Failures, &c.Breaker.Cooldown)
 	return &host.Spec{
 		Path: path, SHA256: pin, Args: slices.Clone(c.Args), Env: slices.Clone(c.Env), Settings: maps.Clone(c.Settings),
 		Timeout: c.Timeout, StartTimeout: c.StartTimeout,

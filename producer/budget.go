@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice/sluice/internal/linked"
 	"github.com/sluice/sluice/internal/wake"
 )
 
@@ -21,16 +22,16 @@ type budget struct {
 	starved   atomic.Bool // someone found no room, so no batch should linger
 	spare     sync.Pool   // of claims: a full buffer has a Send wait for every reply
 
-	mu          sync.Mutex
-	used        int
-	first, last *claim
+	mu      sync.Mutex
+	used    int
+	waiting linked.List[claim, *claim]
 }
 
 type claim struct {
-	bytes      int
-	granted    wake.Signal
-	timer      *time.Timer
-	prev, next *claim
+	linked.Links[claim]
+	bytes   int
+	granted wake.Signal
+	timer   *time.Timer
 }
 
 func (b *budget) inUse() int {
@@ -43,7 +44,7 @@ func (b *budget) inUse() int {
 func (b *budget) take(bytes int) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.first != nil || !b.fits(bytes) {
+	if b.waiting.First() != nil || !b.fits(bytes) {
 		return false
 	}
 	b.used += bytes
@@ -93,29 +94,11 @@ func (b *budget) enqueue(bytes int) *claim {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if c.bytes, c.prev = bytes, b.last; b.last == nil {
-		b.first = c
-	} else {
-		b.last.next = c
-	}
-	b.last = c
+	c.bytes = bytes
+	b.waiting.Append(c)
 	b.refused()
 	b.grant()
 	return c
-}
-
-func (b *budget) remove(c *claim) {
-	if c.prev == nil {
-		b.first = c.next
-	} else {
-		c.prev.next = c.next
-	}
-	if c.next == nil {
-		b.last = c.prev
-	} else {
-		c.next.prev = c.prev
-	}
-	c.prev, c.next = nil, nil
 }
 
 // insist is for the stage, whose records are accepted and so cannot be turned back.
@@ -148,7 +131,7 @@ func (b *budget) await(ctx context.Context, bytes int, patience time.Duration) (
 	case <-c.granted:
 		return nil
 	default:
-		b.remove(c)
+		b.waiting.Remove(c)
 		b.grant() // smaller claims may have been stuck behind this one
 		return err
 	}
@@ -162,12 +145,12 @@ func (b *budget) release(bytes int) {
 }
 
 func (b *budget) grant() {
-	for c := b.first; c != nil; c = b.first {
+	for c := b.waiting.First(); c != nil; c = b.waiting.First() {
 		if !b.fits(c.bytes) {
 			return
 		}
 		b.used += c.bytes
-		b.remove(c)
+		b.waiting.Remove(c)
 		c.granted.Raise()
 	}
 	if b.starved.Load() {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/offsets"
+	"github.com/sluice/sluice/internal/turn"
 	"github.com/sluice/sluice/internal/wake"
 	"github.com/sluice/sluice/internal/wire"
 )
@@ -32,7 +33,7 @@ type coordinator struct {
 	cluster *cluster.Cluster
 	state   txnState
 
-	turn    turn // guards the rest, so an abort cannot overtake a request that was let through
+	turn    turn.Lock // guards the rest, so an abort cannot overtake a request that was let through
 	line    *cluster.Line
 	bumping bool // a new epoch has been asked for, so the one in state may be out of date
 }
@@ -40,27 +41,14 @@ type coordinator struct {
 func newCoordinator(cfg *Config, c *cluster.Cluster, sender wake.Signal) *coordinator {
 	return &coordinator{
 		cfg: cfg, cluster: c, state: txnState{doomed: sender, terms: terms{label: unlabeled}},
-		turn: make(turn, 1), line: c.LineToTransaction(cfg.TransactionalID),
+		turn: turn.New(), line: c.LineToTransaction(cfg.TransactionalID),
 	}
 }
 
 func (c *coordinator) hangUp() {
-	c.turn <- struct{}{}
+	c.turn.Lock()
+	defer c.turn.Unlock()
 	c.line.HangUp()
-	<-c.turn
-}
-
-// A turn is a lock that can be waited for with a context.
-type turn chan struct{}
-
-func (t turn) do(ctx context.Context, act func() error) error {
-	select {
-	case t <- struct{}{}:
-		defer func() { <-t }()
-		return act()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }
 
 // persist repeats attempt for as long as that may help, up to MaxBlock. If it runs
@@ -109,7 +97,7 @@ func (c *coordinator) newEpoch(ctx context.Context) error {
 		TransactionalID: &c.cfg.TransactionalID, TransactionTimeoutMillis: int32(c.cfg.TransactionTimeout.Milliseconds()),
 		ProducerID: under.label.producerID, ProducerEpoch: under.label.epoch,
 	}
-	return c.turn.do(ctx, func() error {
+	return c.turn.Do(ctx, func() error {
 		if under.protocol == cluster.Explicit && !c.bumping {
 			if err := c.checkNotFenced(ctx, under); err != nil {
 				return err
@@ -178,7 +166,7 @@ func (c *coordinator) addGroup(ctx context.Context, under terms, group string) e
 }
 
 func (c *coordinator) add(ctx context.Context, under terms, req kmsg.Request, check func(cluster.Reply) error) error {
-	return c.turn.do(ctx, func() error {
+	return c.turn.Do(ctx, func() error {
 		if err := c.state.touch(under.number); err != nil {
 			return err
 		}
@@ -219,7 +207,7 @@ func (c *coordinator) AddOffsets(ctx context.Context, line *cluster.Line, who of
 // end asks once to commit or abort.
 func (c *coordinator) end(ctx context.Context, commit bool) error {
 	under := c.state.current()
-	return c.turn.do(ctx, func() error {
+	return c.turn.Do(ctx, func() error {
 		next, err := c.askToEnd(ctx, under, commit)
 		switch {
 		case err != nil:

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/offsets"
 	"github.com/sluice/sluice/internal/report"
 	"github.com/sluice/sluice/internal/setting"
+	"github.com/sluice/sluice/internal/turn"
 	"github.com/sluice/sluice/partitioners"
 )
 
@@ -34,7 +35,7 @@ type Producer struct {
 	sender      *sender
 	callbacks   *callbacks
 	coordinator *coordinator // nil without a TransactionalID
-	transacting turn         // held by Begin, Commit and Abort
+	transacting turn.Lock    // held by Begin, Commit and Abort
 	hooks       *hooks.Guard
 	syncWaiters sync.Pool
 	unlist      func() // takes it out of the client's statistics
@@ -76,7 +77,7 @@ func New(cl *client.Client, cfg Config) (*Producer, error) {
 	p.accumulator = newAccumulator(p.accepting, &p.cfg, p.topics)
 	p.callbacks = startCallbacks(p.accumulator, newDigest(delivering, cfg.Interceptors), brokers.Logger)
 	if cfg.TransactionalID != "" {
-		p.coordinator, p.transacting = newCoordinator(&p.cfg, brokers, p.accumulator.inbox.wakeUp), make(turn, 1)
+		p.coordinator, p.transacting = newCoordinator(&p.cfg, brokers, p.accumulator.inbox.wakeUp), turn.New()
 		p.handle, p.callbacks.transaction = offsets.NewHandle(joinable{p.coordinator, p}), &p.coordinator.state
 	} else if cfg.Acks == AcksNone {
 		p.handle = offsets.DeafHandle()

@@ -197,7 +197,7 @@ func (p *Producer) transactionCall(ctx context.Context, name string, act func(co
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		defer context.AfterFunc(p.sender.ctx, func() { cancel(context.Cause(p.sender.ctx)) })()
-		err = p.transacting.do(ctx, func() error {
+		err = p.transacting.Do(ctx, func() error {
 			if refusal := p.refusal(); refusal != nil {
 				return fmt.Errorf("%w: %w", ErrMustClose, refusal)
 			}
@@ -228,8 +228,8 @@ func disown(ctx context.Context, err error) error {
 
 // closeTransaction aborts what is open. It reports that, as records are lost by it.
 func (p *Producer) closeTransaction() error {
-	p.transacting <- struct{}{} // Close ends a call that takes too long
-	defer func() { <-p.transacting }()
+	p.transacting.Lock() // Close ends a call that takes too long
+	defer p.transacting.Unlock()
 	finishAbort, err := p.coordinator.state.prepare()
 	switch {
 	case errors.Is(err, errAlreadyOpen):

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/internal/turn"
 )
 
 const (
@@ -49,33 +50,39 @@ type Endpoint struct {
 // for three quarters of its life. If the endpoint is then away or slow, the token serves
 // until just before it expires.
 func (e Endpoint) ClientCredentials(id, secret string) TokenSource {
-	turn := make(chan struct{}, 1) // guards kept, and lets one request serve all who wait
+	asking := turn.New() // guards kept, and lets one request serve all who wait
 	var kept grant
-	return func(ctx context.Context) (string, error) {
-		select {
-		case turn <- struct{}{}:
-			defer func() { <-turn }()
-		case <-ctx.Done():
-			return "", context.Cause(ctx)
-		}
-		if time.Now().Before(kept.renewAt) {
-			return kept.token, nil
-		}
-		if kept.left() > 0 {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, renewalPatience)
-			defer cancel()
-		}
-		switch fresh, err := e.request(ctx, id, secret); {
-		case err == nil:
-			kept = fresh
-		case errors.Is(err, client.ErrConnection) && kept.left() > 0:
-			kept.renewAt = time.Now().Add(min(renewalPatience, kept.left()))
-		default:
-			return "", conceal(conceal(err, secret), url.QueryEscape(secret))
-		}
-		return kept.token, nil
+	return func(ctx context.Context) (token string, err error) {
+		err = asking.Do(ctx, func() error {
+			if err := e.renew(ctx, &kept, id, secret); err != nil {
+				return conceal(conceal(err, secret), url.QueryEscape(secret))
+			}
+			token = kept.token
+			return nil
+		})
+		return token, err
 	}
+}
+
+// renew replaces kept if that is due.
+func (e Endpoint) renew(ctx context.Context, kept *grant, id, secret string) error {
+	if time.Now().Before(kept.renewAt) {
+		return nil
+	}
+	if kept.left() > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, renewalPatience)
+		defer cancel()
+	}
+	switch fresh, err := e.request(ctx, id, secret); {
+	case err == nil:
+		*kept = fresh
+	case errors.Is(err, client.ErrConnection) && kept.left() > 0:
+		kept.renewAt = time.Now().Add(min(renewalPatience, kept.left()))
+	default:
+		return err
+	}
+	return nil
 }
 
 type grant struct {

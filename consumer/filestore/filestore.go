@@ -20,6 +20,7 @@ import (
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/consumer"
 	"github.com/sluice/sluice/consumer/fencing"
+	"github.com/sluice/sluice/internal/turn"
 )
 
 // lockPoll is how often a call asks for a lock that another process holds.
@@ -28,7 +29,7 @@ const lockPoll = 5 * time.Millisecond
 // A Store is a [consumer.OffsetStore]. It holds nothing open between calls.
 type Store struct {
 	path string
-	turn chan struct{} // full while a call runs, so that goroutines queue rather than poll
+	turn turn.Lock // held while a call runs, so that goroutines queue rather than poll
 }
 
 var _ consumer.OffsetStore = (*Store)(nil)
@@ -40,7 +41,7 @@ func Open(ctx context.Context, path string) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("offset file %s: %w", path, err)
 	}
-	s := &Store{path: resolved, turn: make(chan struct{}, 1)}
+	s := &Store{path: resolved, turn: turn.New()}
 	err = s.locked(ctx, func() error {
 		_, err := load(s.path)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -150,17 +151,13 @@ func (s *Store) locked(ctx context.Context, fn func() error) (err error) {
 			err = fmt.Errorf("offset file %s: %w", s.path, err)
 		}
 	}()
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	// The lock has a file of its own, because each change replaces the other.
-	lock := flock.New(s.path+".lock", flock.SetPermissions(newFileMode))
-	if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
-		return fmt.Errorf("lock it: %w", err)
-	}
-	defer func() { err = errors.Join(err, lock.Unlock()) }()
-	return fn()
+	return s.turn.Do(ctx, func() (err error) {
+		// The lock has a file of its own, because each change replaces the other.
+		lock := flock.New(s.path+".lock", flock.SetPermissions(newFileMode))
+		if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
+			return fmt.Errorf("lock it: %w", err)
+		}
+		defer func() { err = errors.Join(err, lock.Unlock()) }()
+		return fn()
+	})
 }

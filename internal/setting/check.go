@@ -1,6 +1,9 @@
 package setting
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // A Check validates one config struct and keeps the first error.
 type Check struct {
@@ -21,4 +24,10 @@ func Default[N ~int | ~int64](c *Check, field string, value *N, fallback N) {
 	if *value == 0 {
 		*value = fallback
 	}
+}
+
+// Breaker completes the fields of a client.Breaker, wherever one is used.
+func Breaker(c *Check, field string, failures *int, cooldown *time.Duration) {
+	Default(c, field+".Failures", failures, 5)
+	Default(c, field+".Cooldown", cooldown, 2*time.Second)
 }

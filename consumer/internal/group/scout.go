@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/internal/turn"
 	"github.com/sluice/sluice/internal/wake"
 	"github.com/sluice/sluice/internal/wire"
 )
@@ -20,7 +21,7 @@ type Scout struct {
 	cluster   *cluster.Cluster
 	onView    func(View) // runs under mu, so that views arrive in order
 	onRefusal func(error)
-	turn      chan struct{}
+	turn      turn.Lock
 	prompt    wake.Signal
 
 	mu      sync.Mutex
@@ -38,7 +39,7 @@ type Scout struct {
 // and onRefusal of a failure that waiting will not cure, such as a wrong password.
 // Neither may block or call back.
 func NewScout(c *cluster.Cluster, onView func(View), onRefusal func(error)) *Scout {
-	return &Scout{cluster: c, onView: onView, onRefusal: onRefusal, turn: make(chan struct{}, 1), prompt: wake.NewSignal(), view: View{Known: true}}
+	return &Scout{cluster: c, onView: onView, onRefusal: onRefusal, turn: turn.New(), prompt: wake.NewSignal(), view: View{Known: true}}
 }
 
 // Subscribe replaces the subscription. No view of the old one follows it.
@@ -151,13 +152,15 @@ func (s *Scout) survey(ctx context.Context, topics []string) (View, error) {
 }
 
 // refresh asks once. Askers take turns, so no view is followed by an older one.
-func (s *Scout) refresh(ctx context.Context, prepare func()) (View, error) {
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
-		return View{}, context.Cause(ctx)
-	}
+func (s *Scout) refresh(ctx context.Context, prepare func()) (view View, err error) {
+	err = s.turn.Do(ctx, func() (err error) {
+		view, err = s.ask(ctx, prepare)
+		return err
+	})
+	return view, err
+}
+
+func (s *Scout) ask(ctx context.Context, prepare func()) (View, error) {
 	s.mu.Lock()
 	prepare()
 	sub, others, version, view := s.sub, s.others, s.version, s.view
