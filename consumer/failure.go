@@ -41,7 +41,7 @@ type outage struct {
 }
 
 func newJudge(policy FailurePolicy, logger *slog.Logger) *judge {
-	j := &judge{retries: policy.Retries, backoff: cluster.Backoff{Min: policy.Backoff, Max: policy.MaxBackoff}}
+	j := &judge{retries: policy.Retries, backoff: cluster.Backoff{Min: policy.RetryBackoff, Max: policy.MaxRetryBackoff}}
 	if policy.Breaker != nil {
 		j.cooldown, j.breaker = policy.Breaker.Cooldown, j.newBreaker(*policy.Breaker, logger)
 	}

@@ -167,7 +167,7 @@ func TestRetriesKeepOrderAndTheMembersPlace(t *testing.T) {
 	withOneWorkerAndMany(t, func(r *rig, opts consumer.RunOptions) {
 		r.write(0, "a", "bad", "b")
 		c := r.consumer(inGroup(consumer.Config{MaxPollInterval: 5 * time.Second}))
-		opts.OnFailure = consumer.FailurePolicy{Retries: 1, Backoff: time.Minute, DeadLetter: r.deadLetters()}
+		opts.OnFailure = consumer.FailurePolicy{Retries: 1, RetryBackoff: time.Minute, DeadLetter: r.deadLetters()}
 		var done journal
 		r.start(c, opts, done.except("bad", func(context.Context) error { panic("bug") }))
 		settle()

@@ -74,9 +74,9 @@ type FailurePolicy struct {
 	// Records that are ordered behind it wait. Use math.MaxInt never to give up.
 	Retries int
 
-	// Backoff is the pause before the first retry, 100ms. It doubles up to MaxBackoff,
-	// 30s, give or take a fifth.
-	Backoff, MaxBackoff time.Duration
+	// RetryBackoff is the pause before the first retry, 100ms. It doubles up to
+	// MaxRetryBackoff, 30s, give or take a fifth.
+	RetryBackoff, MaxRetryBackoff time.Duration
 
 	// DeadLetter takes the record when its retries are used up. Without one, the run
 	// then stops.
@@ -144,10 +144,10 @@ func (o *BatchOptions) complete(cfg *Config) error {
 
 func (p *FailurePolicy) complete(check *setting.Check) {
 	setting.Default(check, "OnFailure.Retries", &p.Retries, 0)
-	setting.Default(check, "OnFailure.MaxBackoff", &p.MaxBackoff, max(30*time.Second, p.Backoff))
-	setting.Default(check, "OnFailure.Backoff", &p.Backoff, min(100*time.Millisecond, p.MaxBackoff))
-	check.That(p.Backoff <= p.MaxBackoff, "OnFailure.Backoff", "is %v, more than MaxBackoff, %v", p.Backoff, p.MaxBackoff)
-	check.That(p.MaxBackoff <= maxBackoff, "OnFailure.MaxBackoff", "is %v, and the limit is %v", p.MaxBackoff, maxBackoff)
+	setting.Default(check, "OnFailure.MaxRetryBackoff", &p.MaxRetryBackoff, max(30*time.Second, p.RetryBackoff))
+	setting.Default(check, "OnFailure.RetryBackoff", &p.RetryBackoff, min(100*time.Millisecond, p.MaxRetryBackoff))
+	check.That(p.RetryBackoff <= p.MaxRetryBackoff, "OnFailure.RetryBackoff", "is %v, more than MaxRetryBackoff, %v", p.RetryBackoff, p.MaxRetryBackoff)
+	check.That(p.MaxRetryBackoff <= maxBackoff, "OnFailure.MaxRetryBackoff", "is %v, and the limit is %v", p.MaxRetryBackoff, maxBackoff)
 	if p.DeadLetter != (DeadLetter{}) {
 		err := wire.CheckTopicName(p.DeadLetter.Topic)
 		check.That(err == nil, "OnFailure.DeadLetter", "has no valid Topic: %v", err)
