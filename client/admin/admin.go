@@ -9,6 +9,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -83,16 +84,21 @@ func (a *Admin) metadata(ctx context.Context, topics []string, read func(cluster
 // controller's own word, so an unknown one is not retried.
 func control[R kmsg.Response](ctx context.Context, a *Admin, req kmsg.Request, read func(cluster.Reply, R) error) error {
 	var refusal error
+	inDoubt := false
 	err := a.cluster.Retry(ctx, func() error {
 		reply, err := a.cluster.ToController(ctx, req)
-		if err != nil {
+		if inDoubt = inDoubt || reply.Repeated || errors.Is(err, client.ErrConnection); err != nil {
 			return err
 		}
 		if refusal = read(reply, reply.Response.(R)); cluster.Retriable(refusal) && !unknown(refusal) {
+			inDoubt = inDoubt || errors.Is(refusal, client.ErrRequestTimedOut)
 			return refusal
 		}
 		return nil
 	})
+	if refusal != nil && inDoubt {
+		refusal = fmt.Errorf("%w (an earlier attempt had no answer, and may have succeeded)", refusal)
+	}
 	return cmp.Or(err, refusal)
 }
 

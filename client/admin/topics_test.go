@@ -3,6 +3,7 @@ package admin_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -110,6 +111,27 @@ func TestWhatMayPassIsRetriedUntilTheRequestTimeout(t *testing.T) {
 		began := time.Now()
 		want.Error(r, r.Admin.DeleteTopic(r.ctx, "u"), notController)
 		want.Equal(r, time.Since(began).Round(10*time.Second), 30*time.Second)
+	})
+}
+
+func TestARefusalThatFollowsALostReplySaysThatTheChangeMayBeMade(t *testing.T) {
+	onCluster(t, func(r *rig) {
+		for _, change := range []struct {
+			request string
+			make    func() error
+			refusal client.Code
+		}{
+			{"CreateTopics", func() error { return r.Admin.CreateTopic(r.ctx, admin.Topic{Name: "u"}) }, client.ErrTopicAlreadyExists},
+			{"CreatePartitions", func() error { return r.Admin.GrowTopic(r.ctx, "u", 9) }, client.ErrInvalidPartitions},
+			{"DeleteTopics", func() error { return r.Admin.DeleteTopic(r.ctx, "u") }, client.ErrUnknownTopicOrPartition},
+		} {
+			r.Inject(minibroker.Fault{Request: change.request, After: true, Drop: true, Times: 1})
+			want.Error(r, change.make(), change.refusal, "may have succeeded")
+
+			plain := change.make()
+			want.Error(r, plain, change.refusal)
+			want.Equal(r, strings.Contains(plain.Error(), "may have"), false)
+		}
 	})
 }
 

@@ -121,7 +121,7 @@ func (e *endpoint) roundTrip(ctx context.Context, node int32, req kmsg.Request) 
 		return Reply{}, blame(brokerName(node, e.addr), context.Cause(ctx))
 	}
 	conn := e.takeSpare()
-	for reused := conn != nil; ; reused = false {
+	for reused, repeated := conn != nil, false; ; reused, repeated = false, true {
 		var err error
 		if !reused {
 			if conn, err = e.connect(ctx, node); err != nil {
@@ -131,7 +131,7 @@ func (e *endpoint) roundTrip(ctx context.Context, node int32, req kmsg.Request) 
 		resp, err := conn.RoundTrip(ctx, Call{Request: req})
 		if err == nil {
 			e.spares <- conn // there is a place for each borrower's
-			return Reply{Response: resp, broker: conn.name}, nil
+			return Reply{Response: resp, broker: conn.name, Repeated: repeated}, nil
 		}
 		conn.Close()
 		hungUp := errors.Is(err, ErrConnection) && !errors.Is(err, os.ErrDeadlineExceeded)

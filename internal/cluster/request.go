@@ -20,6 +20,8 @@ type Reply struct {
 	broker string
 	// Transaction is the broker's choice, if the reply came over a Line.
 	Transaction TransactionProtocol
+	// Repeated says that the request went out before, on a connection that then broke.
+	Repeated bool
 }
 
 // Err turns a code in the response into an error that names the broker, or
