@@ -42,7 +42,7 @@ var errIdle = errors.New("no records came")
 // It can be called again, unless the error matches [producer.ErrMustClose] or
 // [producer.ErrUnknownOutcome]. After those, close both and start anew.
 func (c *Consumer[K, V]) Transact(ctx context.Context, p *producer.Producer, fn func(context.Context, Batch[K, V]) error) error {
-	if err := c.checkTransactional(p); err != nil {
+	if err := c.checkTransactional(ctx, p); err != nil {
 		return err
 	}
 	// Held throughout, since a commit covers all that has been handed out, to anyone.
@@ -161,8 +161,9 @@ func (c *Consumer[K, V]) pollOrIdle(ctx context.Context) (Batch[K, V], error) {
 // is back at its last commit: drop the work, Begin and poll. Any other error is
 // [producer.Producer.Commit]'s, and the consumer then goes on from whatever the group's
 // offsets turn out to be. After [producer.ErrUnknownOutcome], either call can be repeated.
+// From one of p's callbacks it does nothing, and returns [producer.ErrInCallback].
 func (c *Consumer[K, V]) CommitTransaction(ctx context.Context, p *producer.Producer) error {
-	if err := c.checkTransactional(p); err != nil {
+	if err := c.checkTransactional(ctx, p); err != nil {
 		return err
 	}
 	return c.addOffsets(ctx, p, func() error { return p.Commit(ctx) })
@@ -171,7 +172,7 @@ func (c *Consumer[K, V]) CommitTransaction(ctx context.Context, p *producer.Prod
 // AbortTransaction aborts p's open transaction, and takes the consumer back to its
 // last commit, or to a seek that came after it.
 func (c *Consumer[K, V]) AbortTransaction(ctx context.Context, p *producer.Producer) error {
-	if err := c.checkTransactional(p); err != nil {
+	if err := c.checkTransactional(ctx, p); err != nil {
 		return err
 	}
 	err := p.Abort(ctx)
@@ -181,7 +182,7 @@ func (c *Consumer[K, V]) AbortTransaction(ctx context.Context, p *producer.Produ
 	return err
 }
 
-func (c *Consumer[K, V]) checkTransactional(p *producer.Producer) error {
+func (c *Consumer[K, V]) checkTransactional(ctx context.Context, p *producer.Producer) error {
 	switch {
 	case p == nil || offsets.TransactionOf(p) == nil:
 		return fmt.Errorf("%w: a transaction needs a producer with a TransactionalID", client.ErrConfig)
@@ -189,7 +190,8 @@ func (c *Consumer[K, V]) checkTransactional(p *producer.Producer) error {
 		return fmt.Errorf("%w: a transaction needs a consumer with a Group, ReadCommitted and CommitManually, and no Store", client.ErrConfig)
 	default:
 		c.session.start()
-		return nil
+		// A refusal that came later would rewind the consumer under an open transaction.
+		return offsets.TransactionOf(p).Reachable(ctx)
 	}
 }
 

@@ -57,6 +57,31 @@ func (r *rig) wantCopied(values []string) {
 	want.Equal(r, slices.Sorted(slices.Values(r.CommittedValues("out"))), slices.Sorted(slices.Values(values)))
 }
 
+func TestACallbackCanNeitherEndATransactionNorRewindItsConsumer(t *testing.T) {
+	underEachProtocol(t, 1, func(r *rig, cfg consumer.Config) {
+		r.write(0, "only")
+		c := r.copier("id", cfg)
+		want.Nil(r, c.producer.Begin(r.soon()))
+		polled, err := c.Poll(r.soon())
+		want.Nil(r, err)
+
+		var refusals []error
+		want.Nil(r, c.writer.Send(r.soon(), message{Value: polled.Records[0].Value}, func(ctx context.Context, _ client.Result) {
+			refusals = []error{c.CommitTransaction(ctx, c.producer), c.AbortTransaction(ctx, c.producer)}
+		}))
+		want.Nil(r, c.producer.Flush(r.soon()))
+		want.Equal(r, len(refusals), 2)
+		for _, refusal := range refusals {
+			want.Error(r, refusal, producer.ErrInCallback)
+			want.Equal(r, errors.Is(refusal, producer.ErrAborted), false)
+		}
+
+		want.Nil(r, c.CommitTransaction(r.soon(), c.producer))
+		want.Equal(r, r.position(c.textConsumer), 1)
+		r.wantCopied([]string{"only"})
+	})
+}
+
 func TestTransactRewindsAfterAnErrorEvenWithNothingCommitted(t *testing.T) {
 	underEachProtocol(t, 1, func(r *rig, cfg consumer.Config) {
 		r.write(0, "too old")

@@ -61,6 +61,13 @@ type joinable struct {
 	producer *Producer
 }
 
+func (j joinable) Reachable(ctx context.Context) error {
+	if j.producer.callbacks.marked(ctx) {
+		return ErrInCallback
+	}
+	return nil
+}
+
 func (j joinable) Abandon(ctx context.Context, cause error) error {
 	return j.producer.abandon(ctx, cause)
 }

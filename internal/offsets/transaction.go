@@ -12,6 +12,9 @@ import (
 
 // A Transaction is a producer's open transaction, as a consumer sees it.
 type Transaction interface {
+	// Reachable returns why it cannot be begun or ended under ctx, or nil.
+	Reachable(ctx context.Context) error
+
 	// AddOffsets makes offsets part of it, by way of the line to their group's coordinator.
 	AddOffsets(ctx context.Context, line *cluster.Line, who Identity, offsets []Offset) error
 
