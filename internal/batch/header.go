@@ -144,11 +144,8 @@ func (h *Header) LastOffset() int64 { return h.BaseOffset + int64(h.LastOffsetDe
 // NextOffset returns the offset to read after this batch.
 func (h *Header) NextOffset() int64 { return h.LastOffset() + 1 }
 
-// Timestamp returns the time of one of the batch's records.
-func (h *Header) Timestamp(r *Record) int64 { return h.TimestampAt(r.TimestampDelta) }
-
-// TimestampAt returns the time of a record with that delta.
-func (h *Header) TimestampAt(delta int64) int64 {
+// Timestamp returns the time of a record with that TimestampDelta.
+func (h *Header) Timestamp(delta int64) int64 {
 	if h.Attributes.Has(LogAppendTime) {
 		return h.MaxTimestamp
 	}

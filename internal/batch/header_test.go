@@ -97,11 +97,11 @@ func TestNextOffsetCountsRecordsThatCompactionRemoved(t *testing.T) {
 
 func TestLogAppendTimeOverridesARecordsOwn(t *testing.T) {
 	h, r := Header{BaseTimestamp: 1000, MaxTimestamp: 5000}, Record{TimestampDelta: -7}
-	if got := h.Timestamp(&r); got != 993 {
+	if got := h.Timestamp(r.TimestampDelta); got != 993 {
 		t.Errorf("create time is %d, want 993", got)
 	}
 	h.Attributes |= LogAppendTime
-	if got := h.Timestamp(&r); got != 5000 {
+	if got := h.Timestamp(r.TimestampDelta); got != 5000 {
 		t.Errorf("log append time is %d, want 5000", got)
 	}
 }

@@ -139,7 +139,7 @@ func (u *unpacker) unpackUsual(out *client.Record) bool {
 }
 
 func (u *unpacker) place(out *client.Record, offset, timestampDelta int64) {
-	if millis := u.header.TimestampAt(timestampDelta); millis != u.millis {
+	if millis := u.header.Timestamp(timestampDelta); millis != u.millis {
 		u.millis, u.time = millis, time.UnixMilli(millis)
 	}
 	tp := &u.source.cursor.TopicPartition

@@ -280,7 +280,7 @@ func (c *cleaning) fitHeader(h *batch.Header, records []batch.Record) {
 	}
 	newest, hasTombstone := int64(noTimestamp), h.Attributes.Has(batch.Control)
 	for i := range records {
-		newest, hasTombstone = max(newest, h.Timestamp(&records[i])), hasTombstone || records[i].Value == nil
+		newest, hasTombstone = max(newest, h.Timestamp(records[i].TimestampDelta)), hasTombstone || records[i].Value == nil
 	}
 	if h.MaxTimestamp = newest; !hasTombstone {
 		return

@@ -56,7 +56,7 @@ func TestCompactionKeepsEachKeysLatestRecordWhereItWas(t *testing.T) {
 		Equal(t, "records", listing(t, l), []string{"2 c=1", "3 d", "5 a=2", "6 b=3"})
 		first := batchesOf(t, l)[0]
 		Equal(t, "codec", first.Attributes.Codec(), codec)
-		Equal(t, "timestamps", []int64{first.Timestamp(&first.Records[0]), first.Timestamp(&first.Records[1]), first.MaxTimestamp}, []int64{30, 20, 30})
+		Equal(t, "timestamps", []int64{first.Timestamp(first.Records[0].TimestampDelta), first.Timestamp(first.Records[1].TimestampDelta), first.MaxTimestamp}, []int64{30, 20, 30})
 		mark, err := l.FindTime(31)
 		Must(t, err)
 		Equal(t, "first record after 30", mark.Offset, 5)

@@ -105,7 +105,7 @@ func (l *Log) findTimeIn(s *segment, timestamp, from int64) (Mark, error) {
 			if h.Attributes.Codec() != batch.None && len(c.plain) > limit && bodySize(&records[i]) > int64(limit) {
 				return NoMark, errRecordTooLarge
 			}
-			mark := Mark{h.BaseOffset + int64(records[i].OffsetDelta), h.Timestamp(&records[i]), h.LeaderEpoch}
+			mark := Mark{h.BaseOffset + int64(records[i].OffsetDelta), h.Timestamp(records[i].TimestampDelta), h.LeaderEpoch}
 			if mark.Timestamp >= timestamp && mark.Offset >= from {
 				return mark, nil
 			}

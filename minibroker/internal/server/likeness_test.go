@@ -235,7 +235,7 @@ func TestRecompressingReadsTimesByTheProducersMark(t *testing.T) {
 		b.Attributes |= batch.LogAppendTime
 		WantCode(t, f.TryProduce("t", b).ErrorCode, wire.None)
 		stored := Decode(t, Fetched(f.Do(FetchRequest("t", 0)))[0].RecordBatches)[0]
-		Equal(t, "times", []int64{stored.Timestamp(&stored.Records[0]), stored.Timestamp(&stored.Records[1])}, []int64{20, 20})
+		Equal(t, "times", []int64{stored.Timestamp(stored.Records[0].TimestampDelta), stored.Timestamp(stored.Records[1].TimestampDelta)}, []int64{20, 20})
 	})
 }
 

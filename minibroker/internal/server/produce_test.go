@@ -203,7 +203,7 @@ func TestLogAppendTimeStampsRecordsWithTheBrokersClock(t *testing.T) {
 		b, now := NewBatch("a").At(math.MaxInt64).From(1, 0, 0), time.Now().UnixMilli()
 		Equal(t, "time in the reply", f.TryProduce("t", b).LogAppendTime, now)
 		got := f.stored("t", 0)
-		Equal(t, "time in the log", got.Timestamp(&got.Records[0]), now)
+		Equal(t, "time in the log", got.Timestamp(got.Records[0].TimestampDelta), now)
 		time.Sleep(time.Second)
 		Equal(t, "time in the reply to a retry", f.TryProduce("t", b).LogAppendTime, now)
 	})
