@@ -6,18 +6,25 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/sluice/sluice/minibroker"
+	"github.com/sluice/sluice/plugins"
 )
 
 // TestMain puts the test binary on the PATH as "sluice", where it runs main.
 func TestMain(m *testing.M) {
 	// The race detector otherwise holds every process for a second as it exits.
-	if err := os.Setenv("GORACE", os.Getenv("GORACE")+" atexit_sleep_ms=0"); err != nil {
+	inherited := os.Getenv("GORACE")
+	if err := os.Setenv("GORACE", inherited+" atexit_sleep_ms=0"); err != nil {
 		panic(err)
+	}
+	// A plugin inherits no variable, and the detector reads this one only as a program starts.
+	if inherited == "" && plugins.Hosted() {
+		_ = syscall.Exec(os.Args[0], os.Args, os.Environ()) // if it fails, the tests are only slower
 	}
 	testscript.Main(m, map[string]func(){"sluice": main, "test-plugin": servePlugin})
 }

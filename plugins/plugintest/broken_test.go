@@ -15,8 +15,6 @@ import (
 
 	"github.com/sluice/sluice/assignors"
 	"github.com/sluice/sluice/client"
-	"github.com/sluice/sluice/consumer"
-	"github.com/sluice/sluice/consumer/filestore"
 	"github.com/sluice/sluice/interceptors"
 	"github.com/sluice/sluice/partitioners"
 	"github.com/sluice/sluice/plugins"
@@ -60,29 +58,18 @@ func planning(fails func(assignors.Group) bool) plugins.Set {
 // firstTime reports whether no process has asked before.
 func firstTime(dir string) bool { return os.Mkdir(filepath.Join(dir, "asked"), 0o700) == nil }
 
-type unfenced struct{ consumer.OffsetStore }
-
-func (s unfenced) Commit(ctx context.Context, cs []consumer.Checkpoint) error {
-	if err := s.OffsetStore.Commit(ctx, cs); !errors.Is(err, consumer.ErrFenced) {
-		return err
-	}
-	return nil
-}
-
-func open(ctx context.Context, kind, dir string) (plugins.Set, error) {
+func open(kind, dir string) plugins.Set {
 	refuse := screening(func(*client.Record) error { return errors.New("no") })
 	switch kind {
 	case "sound":
-		store, err := filestore.Open(ctx, filepath.Join(dir, "offsets"))
-		return plugins.Set{Partitioner: partitioners.Murmur2(), Assignor: assignors.CooperativeSticky(), OffsetStore: store, Interceptor: interceptors.Batch{
+		return plugins.Set{Partitioner: partitioners.Murmur2(), Assignor: assignors.CooperativeSticky(), OffsetStore: newMemory(false), Interceptor: interceptors.Batch{
 			OnSend: refuse, OnFetch: screening(func(*client.Record) error { return interceptors.ErrDrop }),
 			OnAck: func(context.Context, []client.Result) {}, OnCommit: func(context.Context, map[client.TopicPartition]int64) {},
-		}}, err
+		}}
 	case "does not fence":
-		store, err := filestore.Open(ctx, filepath.Join(dir, "offsets"))
-		return plugins.Set{OffsetStore: unfenced{store}}, err
+		return plugins.Set{OffsetStore: newMemory(true)}
 	case "changes its offer":
-		return plugins.Set{Partitioner: partitioners.Murmur2(), PartitionerSkipsValues: firstTime(dir)}, nil
+		return plugins.Set{Partitioner: partitioners.Murmur2(), PartitionerSkipsValues: firstTime(dir)}
 	}
 	seen, repeats := make(map[string]bool), 0
 	return map[string]plugins.Set{
@@ -110,7 +97,7 @@ func open(ctx context.Context, kind, dir string) (plugins.Set, error) {
 		}),
 		"needs enough partitions": planning(func(g assignors.Group) bool { return len(g.Members) == 5 }),
 		"cannot close":            {Interceptor: interceptors.Batch{OnSend: refuse}, Close: func() error { return errors.New("stuck") }},
-	}[kind], nil
+	}[kind]
 }
 
 // A handmade plugin has the faults that Serve rules out, and gRPC's limit of 4 MiB.
@@ -139,7 +126,7 @@ func (handmade) Session(stream pb.Plugin_SessionServer) error {
 
 func serve(kind, dir string) {
 	if kind != "is handmade" && kind != "lingers" {
-		plugins.Serve(func(ctx context.Context, _ *client.Settings) (plugins.Set, error) { return open(ctx, kind, dir) })
+		plugins.Serve(func(context.Context, *client.Settings) (plugins.Set, error) { return open(kind, dir), nil })
 	}
 	crashIf(kind == "is handmade" && !plugins.Hosted())
 	if plugins.Hosted() {
