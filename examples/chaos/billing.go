@@ -1,6 +1,7 @@
 // Package chaos is a small service, whose test puts it through a schedule of faults:
 //
 //	go test -v ./examples/chaos
+//	go test -v ./examples/chaos -run LostReplies -brokers kafka:9092
 package chaos
 
 import (
@@ -15,7 +16,11 @@ import (
 	"github.com/sluice/sluice/producer"
 )
 
-const topic, group = "orders", "billing"
+// A Shop takes orders into a topic, and bills them in a group.
+type Shop struct {
+	Client       *client.Client
+	Topic, Group string
+}
 
 // An Order is what the shop sends and billing charges.
 type Order struct {
@@ -25,13 +30,13 @@ type Order struct {
 
 // TakeOrders sends twenty orders a second until ctx ends. For each, placed returns
 // what is to hear of its result.
-func TakeOrders(ctx context.Context, cl *client.Client, cfg producer.Config, placed func(Order) producer.Callback) (err error) {
-	p, err := producer.New(cl, cfg)
+func (s Shop) TakeOrders(ctx context.Context, cfg producer.Config, placed func(Order) producer.Callback) (err error) {
+	p, err := producer.New(s.Client, cfg)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, p.Close(context.WithoutCancel(ctx))) }()
-	w, err := producer.NewWriter(p, producer.WriterConfig[string, Order]{Topic: topic, Value: serde.JSON[Order]()})
+	w, err := producer.NewWriter(p, producer.WriterConfig[string, Order]{Topic: s.Topic, Value: serde.JSON[Order]()})
 	for n := 1; err == nil; n++ {
 		select {
 		case <-ctx.Done():
@@ -45,8 +50,8 @@ func TakeOrders(ctx context.Context, cl *client.Client, cfg producer.Config, pla
 }
 
 // Bill charges orders until ctx ends, each customer's in turn.
-func Bill(ctx context.Context, cl *client.Client, charge func(context.Context, *client.Received[string, Order]) error) (err error) {
-	c, err := consumer.New(cl, consumer.Config{Group: group, Topics: []string{topic}, Start: client.Earliest()},
+func (s Shop) Bill(ctx context.Context, charge func(context.Context, *client.Received[string, Order]) error) (err error) {
+	c, err := consumer.New(s.Client, consumer.Config{Group: s.Group, Topics: []string{s.Topic}, Start: client.Earliest()},
 		consumer.Decoding[string, Order]{Value: serde.JSON[Order]()})
 	if err != nil {
 		return err

@@ -13,17 +13,19 @@ import (
 	"github.com/sluice/sluice/producer"
 )
 
+const topic, group = "orders", "billing"
+
 func TestBillingSurvivesChaos(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		env := newCluster(t)
-		env.Chaos(minibroker.Chaos{Seed: 7}, shop(env.Client, producer.Config{}))
+		env.Chaos(minibroker.Chaos{Seed: 7}, app(Shop{env.Client, topic, group}, producer.Config{}))
 	})
 }
 
 func TestAcksLeaderLosesOrders(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		env := newCluster(t)
-		verdict := env.TryChaos(minibroker.Chaos{Seed: 7}, shop(env.Client, producer.Config{Acks: producer.AcksLeader}))
+		verdict := env.TryChaos(minibroker.Chaos{Seed: 7}, app(Shop{env.Client, topic, group}, producer.Config{Acks: producer.AcksLeader}))
 		t.Log(verdict)
 		if verdict.Findings[brokertest.Lost] == nil {
 			t.Error("no order was lost")
@@ -35,18 +37,18 @@ func newCluster(t *testing.T) *brokertest.Env {
 	return brokertest.NewInMemory(t, minibroker.Config{Nodes: 3}, admin.Topic{Name: topic, Partitions: 3, Replicas: 3})
 }
 
-func shop(cl *client.Client, cfg producer.Config) brokertest.App {
+func app(shop Shop, cfg producer.Config) brokertest.App {
 	return brokertest.App{
 		Produce: func(ctx context.Context, w *brokertest.Witness) error {
-			return TakeOrders(ctx, cl, cfg, func(o Order) producer.Callback { return w.Sent(o.ID) })
+			return shop.TakeOrders(ctx, cfg, func(o Order) producer.Callback { return w.Sent(o.ID) })
 		},
 		Consume: func(ctx context.Context, w *brokertest.Witness) error {
-			return Bill(ctx, cl, func(_ context.Context, r *client.Received[string, Order]) error {
-				w.Handled(group, r.Raw)
+			return shop.Bill(ctx, func(_ context.Context, r *client.Received[string, Order]) error {
+				w.Handled(shop.Group, r.Raw)
 				return nil
 			})
 		},
-		Groups: map[string][]string{group: {topic}},
+		Groups: map[string][]string{shop.Group: {shop.Topic}},
 		ID: func(r client.Record) string {
 			var o Order
 			_ = json.Unmarshal(r.Value, &o) // a damaged order has no ID, and so counts as lost

@@ -6,49 +6,41 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"slices"
 
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/client/serde"
 	"github.com/sluice/sluice/consumer"
-	"github.com/sluice/sluice/minibroker"
+	"github.com/sluice/sluice/examples/internal/demo"
 	"github.com/sluice/sluice/producer"
 )
 
-const (
-	topic = "numbers"
-	count = 500
-)
+const count = 500
 
-func main() {
+func main() { demo.MainWithAddrs(run) }
+
+func run(ctx context.Context, cl *client.Client, addrs []string) error {
 	for _, disabled := range []bool{false, true} {
+		topic := demo.Name(fmt.Sprint("numbers-", disabled))
+		if err := demo.Create(ctx, cl, topic, 1); err != nil {
+			return err
+		}
 		// Batches are small, so that an idempotent producer has several in flight.
-		stored, err := trial(context.Background(), producer.Config{DisableIdempotence: disabled, MaxInFlight: 5, BatchBytes: 200})
+		if err := send(ctx, addrs, topic, producer.Config{DisableIdempotence: disabled, MaxInFlight: 5, BatchBytes: 200}); err != nil {
+			return err
+		}
+		stored, err := read(ctx, cl, topic)
 		if err != nil {
-			log.Fatal(err)
+			return err
 		}
 		distinct := slices.Compact(slices.Sorted(slices.Values(stored)))
 		fmt.Printf("DisableIdempotence=%v: %d numbers stored, some twice: %v, in order: %v\n",
 			disabled, len(distinct), len(stored) > len(distinct), slices.Equal(firstOfEach(stored), distinct))
 	}
+	return nil
 }
 
-func trial(ctx context.Context, cfg producer.Config) (stored []int32, err error) {
-	broker, err := minibroker.Start(ctx, minibroker.Config{})
-	if err != nil {
-		return nil, err
-	}
-	defer broker.Close() //nolint:errcheck // in memory, it has nothing to flush
-	cl, err := client.New(client.Config{Brokers: broker.Addrs()})
-	if err != nil {
-		return nil, err
-	}
-	defer cl.Close()
-	if err = send(ctx, broker, cl, cfg); err != nil {
-		return nil, err
-	}
-
+func read(ctx context.Context, cl *client.Client, topic string) (stored []int32, err error) {
 	c, err := consumer.New(cl, consumer.Config{Topics: []string{topic}, Start: client.Earliest(), StopAtEnd: true},
 		consumer.Decoding[string, int32]{Value: serde.Int32()})
 	if err != nil {
@@ -61,7 +53,13 @@ func trial(ctx context.Context, cfg producer.Config) (stored []int32, err error)
 	return stored, errors.Join(err, c.Close(ctx))
 }
 
-func send(ctx context.Context, broker *minibroker.Broker, cl *client.Client, cfg producer.Config) (err error) {
+func send(ctx context.Context, addrs []string, topic string, cfg producer.Config) (err error) {
+	var link demo.Link
+	cl, err := client.New(client.Config{Brokers: addrs, Dial: link.Dial})
+	if err != nil {
+		return err
+	}
+	defer cl.Close()
 	p, err := producer.New(cl, cfg)
 	if err != nil {
 		return err
@@ -74,8 +72,8 @@ func send(ctx context.Context, broker *minibroker.Broker, cl *client.Client, cfg
 	if _, err = w.SendSync(ctx, client.Message[string, int32]{Value: 1}); err != nil {
 		return err
 	}
-	// The next write is stored, and its connection is then closed without an answer.
-	_, err = broker.Inject(minibroker.Fault{Request: "Produce", Times: 1, Drop: true, After: true})
+	// The next write is stored, and its connection breaks before the producer hears so.
+	link.LoseReply(demo.Produce)
 	for n := int32(2); n <= count && err == nil; n++ {
 		err = w.Send(ctx, client.Message[string, int32]{Value: n}, nil)
 	}

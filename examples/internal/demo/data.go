@@ -12,9 +12,10 @@ import (
 	"github.com/sluice/sluice/producer"
 )
 
-// Create makes a topic, since a real cluster may not do so on first use.
+// Create makes a topic, since a real cluster may not do so on first use. It keeps
+// records of any age: retention could take those with old timestamps in the middle of a run.
 func Create(ctx context.Context, cl *client.Client, topic string, partitions int32) error {
-	return admin.New(cl).CreateTopic(ctx, admin.Topic{Name: topic, Partitions: partitions})
+	return admin.New(cl).CreateTopic(ctx, admin.Topic{Name: topic, Partitions: partitions, Configs: map[string]string{"retention.ms": "-1"}})
 }
 
 // Orders writes the numbers from 1 to count to a topic, keyed by 100 customers. It

@@ -26,6 +26,12 @@ func Args() []string {
 	return flag.Args()
 }
 
+// Embedded reports whether the example is to run on a broker of its own.
+func Embedded() bool {
+	flag.Parse()
+	return *brokers == ""
+}
+
 // Name names a topic, a group or a transactional ID. A real cluster may have "orders"
 // already, so there each run has names of its own.
 func Name(name string) string {
@@ -43,12 +49,13 @@ func Main(example func(context.Context, *client.Client) error) {
 // MainWithAddrs is Main for an example that makes more clients.
 func MainWithAddrs(example func(context.Context, *client.Client, []string) error) {
 	flag.Parse()
-	if err := run(context.Background(), example); err != nil {
+	if err := Run(context.Background(), example); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, example func(context.Context, *client.Client, []string) error) error {
+// Run is MainWithAddrs for a test, which has parsed its flags and wants the error.
+func Run(ctx context.Context, example func(context.Context, *client.Client, []string) error) error {
 	addrs := strings.Split(*brokers, ",")
 	if *brokers == "" {
 		broker, err := minibroker.Start(ctx, minibroker.Config{})

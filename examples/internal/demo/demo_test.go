@@ -17,7 +17,7 @@ func TestARunLeavesAClustersTopicsAsTheyWere(t *testing.T) {
 	*brokers = strings.Join(env.Broker.Addrs(), ",")
 	t.Cleanup(func() { *brokers = "" })
 
-	want.Nil(t, run(t.Context(), func(ctx context.Context, cl *client.Client, _ []string) error {
+	want.Nil(t, Run(t.Context(), func(ctx context.Context, cl *client.Client, _ []string) error {
 		want.Nil(t, Orders(ctx, cl, Name("orders"), 1))
 		want.Equal(t, env.Values(Name("orders")), []string{"1"})
 		return nil
