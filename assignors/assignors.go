@@ -10,7 +10,7 @@ import (
 
 // An Assignor plans for a group under the classic protocol. A consumer calls its
 // functions one at a time. An error or a panic in one is reported by the consumer,
-// which then joins again.
+// which then joins again. Those in this package keep no state, so consumers can share them.
 type Assignor struct {
 	// Name is how members agree on an assignor. One name must mean one encoding of
 	// user data, in every client.
@@ -35,8 +35,8 @@ type Assignor struct {
 // A Member is one consumer of a group.
 type Member struct {
 	ID         string
-	InstanceID string // set for a static member
-	Rack       string
+	InstanceID string   // set for a static member
+	Rack       string   // empty without one
 	Topics     []string // sorted
 
 	// Owned is what the member says that it holds, and Generation is when it was
@@ -44,12 +44,13 @@ type Member struct {
 	Owned      []client.TopicPartition
 	Generation int32
 
+	// UserData is what the member's [Assignor.UserData] returned.
 	UserData []byte
 }
 
 // A Group is what there is to plan for.
 type Group struct {
-	Members []Member // by ID
+	Members []Member // sorted by ID
 
 	// Partitions counts those of each topic that exists and has a subscriber.
 	Partitions map[string]int32

@@ -9,7 +9,7 @@ import (
 )
 
 // Counts are totals of messages by result. They can be read at any time, and writers
-// can share them.
+// can share them. The zero value is ready to use, and must not be copied once it is in use.
 type Counts struct {
 	// Failed includes messages that Send refused, and those that may have been stored.
 	Stored, Failed, Dropped atomic.Int64

@@ -3,7 +3,8 @@
 //
 // An interceptor is a struct of functions, any of which may be nil. A list of
 // them is a chain: messages pass through it first to last, and results come
-// back last to first.
+// back last to first. Those in this package can be shared by any number of writers
+// or consumers, each of which calls an interceptor's Close, if it has one.
 //
 //	Send → Producer → serializer → Batch → partitioner → broker
 //	broker → Batch → deserializer → Consumer → Poll, All or Run
@@ -16,8 +17,8 @@ import (
 	"github.com/sluice/sluice/client"
 )
 
-// ErrDrop is what OnSend or OnConsume returns to remove a message from the stream
-// without that being a failure. Later interceptors do not see the message.
+// ErrDrop is what OnSend or OnConsume returns, or a [Screen] sets, to remove a message
+// from the stream without that being a failure. Later interceptors do not see the message.
 var ErrDrop = errors.New("dropped by an interceptor")
 
 // A Producer intercepts messages before they are serialized.
@@ -41,7 +42,8 @@ type Producer[K, V any] struct {
 }
 
 // A Consumer intercepts records after they are deserialized. Where a hook returns a
-// context or a done function, either may be nil.
+// context or a done function, either may be nil. Records and maps stay the consumer's:
+// copy what is needed after the hook, or its done function, has returned.
 type Consumer[K, V any] struct {
 	// Bind is for hooks that must know their consumer. Each consumer calls it once, in
 	// New, and puts the hooks that it returns, other than Bind, next in the chain.
@@ -63,6 +65,7 @@ type Consumer[K, V any] struct {
 
 	// OnCommitting runs before offsets are stored, and done with how that went. Its
 	// context has the values of the caller's, or of the first if commits are merged.
+	// The map is as for OnCommit.
 	OnCommitting func(context.Context, map[client.TopicPartition]int64) (done func(error))
 
 	// OnCommit hears of offsets once they are stored, each the next to read. It runs

@@ -12,13 +12,14 @@ import (
 	"github.com/sluice/sluice/minibroker/internal/server"
 )
 
-// A Fault says which requests to sabotage, and how. A request has to match every
-// field of the first group that is set.
+// A Fault says which requests to sabotage, and how. A request has to match each of
+// Request, Node, ClientID, Topic and Partitions that is set.
 //
 //	Fault{Request: "Produce", Times: 1, Drop: true, After: true} // one write is stored, and its reply lost
 type Fault struct {
 	// Request is an API's name in Kafka's protocol guide, such as "Produce".
-	Request  string
+	Request string
+	// Node is the ID, from 1, of the node that gets it. ClientID is the sender's client.id.
 	Node     int32
 	ClientID string
 	// Topic matches requests that name it, and Partitions those that name one of

@@ -38,6 +38,7 @@ type Topic struct {
 //
 // A producer asks about all the records that have queued at once, after Send has
 // returned, so a failure is a record's result. Only a [Func] runs inside Send.
+// Any other gets one call at a time from each producer.
 type Partitioner interface {
 	// Partition writes the choice for records[i] to out[i], which arrives as
 	// NoOpinion. It must neither change nor keep the records. A partition that the
@@ -58,7 +59,8 @@ func (e RecordErrors) Error() string {
 }
 
 // Func is a [Partitioner] that looks at one record at a time. It may be called
-// concurrently.
+// concurrently, and must neither change nor keep the record. Those in this package can
+// be shared by producers.
 type Func func(t Topic, r *client.Record) int32
 
 // Partition calls f for each record.

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,7 +35,10 @@ const (
 
 // An Endpoint issues tokens for OAuth 2.0's client credentials grant.
 type Endpoint struct {
-	URL    string
+	// URL is where tokens are asked for, over https or http. (sasl.oauthbearer.token.endpoint.url)
+	URL string
+
+	// Scopes are asked for with each token: none. (sasl.oauthbearer.scope)
 	Scopes []string
 
 	// EncodeCredentials form-encodes the ID and the secret, as RFC 6749 asks and as Java's
@@ -48,10 +52,11 @@ type Endpoint struct {
 
 // ClientCredentials returns a source that gets tokens from the endpoint, and keeps each
 // for three quarters of its life. If the endpoint is then away or slow, the token serves
-// until just before it expires.
+// until just before it expires. The source is safe for concurrent use, so clients can share it.
 func (e Endpoint) ClientCredentials(id, secret string) TokenSource {
 	asking := turn.New() // guards kept, and lets one request serve all who wait
 	var kept grant
+	e.Scopes = slices.Clone(e.Scopes)
 	return func(ctx context.Context) (token string, err error) {
 		err = asking.Do(ctx, func() error {
 			if err := e.renew(ctx, &kept, id, secret); err != nil {

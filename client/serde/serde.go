@@ -50,7 +50,8 @@ func String() Serde[string] {
 	}
 }
 
-// Bytes passes bytes through unchanged. A nil slice is a null.
+// Bytes passes bytes through unchanged. A nil slice is a null. What it deserializes
+// is the record's own memory, not a copy.
 func Bytes() Serde[[]byte] {
 	return Serde[[]byte]{
 		Serialize: func(_ context.Context, _ Info, dst, v []byte) ([]byte, error) {

@@ -26,7 +26,8 @@ import (
 // lockPoll is how often a call asks for a lock that another process holds.
 const lockPoll = 5 * time.Millisecond
 
-// A Store is a [consumer.OffsetStore]. It holds nothing open between calls.
+// A Store is a [consumer.OffsetStore]. It is safe for concurrent use. It holds nothing
+// open between calls, and so needs no closing.
 type Store struct {
 	path string
 	turn turn.Lock // held while a call runs, so that goroutines queue rather than poll

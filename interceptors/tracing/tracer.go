@@ -29,6 +29,8 @@ type Config struct {
 	// RecordKeys puts keys in spans, if they are text, integers or Stringers. Keys often
 	// identify people.
 	RecordKeys bool
+
+	_ [0]func() // not comparable, so that it can gain any field
 }
 
 // A Tracer reports on one client, and on the producers, consumers and plugins that
@@ -46,7 +48,7 @@ type Tracer struct {
 }
 
 // New begins to report cl's metrics. Make one Tracer for a client: a second would
-// count everything again.
+// count everything again. The caller must Close it.
 func New(cl *client.Client, cfg Config) (*Tracer, error) {
 	if cl == nil {
 		return nil, fmt.Errorf("%w: tracing needs a client", client.ErrConfig)

@@ -30,14 +30,14 @@ import (
 // than hanging.
 const patience = time.Minute
 
-// An Env is a running broker, with a client for it.
+// An Env is a running broker, with a client for it. It closes both when the test ends.
 type Env struct {
 	Broker *minibroker.Broker
 	Client *client.Client
 	Admin  *admin.Admin
 
-	// Dial reaches the broker. Other Kafka clients need it for an Env from
-	// [NewInMemory].
+	// Dial reaches the broker's listeners, so its TLS and Users apply. Other Kafka
+	// clients need it for an Env from [NewInMemory].
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 
 	t      testing.TB

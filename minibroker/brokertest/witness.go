@@ -58,6 +58,7 @@ func outcomeOf(err error) outcome {
 
 // Handled notes that a group has finished its work on a record. Call it before the
 // record can be committed. It is no fault to handle a record again.
+// It keeps none of the record's memory.
 func (w *Witness) Handled(group string, r client.Record) {
 	h := handling{group, w.entry(r)}
 	w.stirred.Store(true)
