@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -31,6 +32,32 @@ func TestPagesSayWhatIsDown(t *testing.T) {
 		r.Restart(2)
 		synctest.Wait()
 		r.get("/topics").says("t in sync")
+	})
+}
+
+func TestNoAddressIsBlamedOnTheCluster(t *testing.T) {
+	onConsole(t, func(r *rig) {
+		r.send(message{Value: []byte("v")})
+		_, err := r.Admin.DescribeGroup(r.ctx, "g") // which creates the topic for offsets
+		want.Error(r, err, client.ErrGroupIDNotFound)
+		long := strings.Repeat("x", 1<<15)
+		for _, path := range []string{"/group", "/group?name=", "/group?name=" + long} {
+			r.getStatus(path, 400).says("That is not a group's name", "a name has 1 to 32767 bytes")
+		}
+		for _, value := range []string{
+			"", "+", "%00", "%ff", "..", long, "-1", "2147483648", "9223372036854775807", "0-9223372036854775807", "7-0",
+			"0001-01-01T00:00:00Z", "1969-12-31T23:59:59.998Z", "9999-12-31T23:59:59Z", "-2000000h",
+		} {
+			for _, path := range []string{
+				"/broker?id=", "/topics?q=", "/topics?page=", "/groups?q=", "/groups?page=", "/group?name=",
+				"/topic?name=", "/topic?name=t&page=", "/topic/config?name=", "/topic/records?name=",
+				records + "&partition=", records + "&from=", records + "&cursor=", records + "&from=earliest&cursor=",
+				"/topic/record?name=t&offset=0&partition=", "/topic/record?name=t&partition=0&offset=",
+			} {
+				w := r.do(request(http.MethodGet, path+value))
+				want.That(r, w.Code < 500, "%.80s has status %d: %.500s", path+value, w.Code, page{r, w.Body.String()}.text())
+			}
+		}
 	})
 }
 
