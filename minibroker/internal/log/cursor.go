@@ -67,6 +67,16 @@ func (c *cursor) next() error {
 	return nil
 }
 
+// checkPlace returns an error unless the current batch starts at next, or later in a log
+// with gaps, and ends by highest. Its checksum does not cover its base offset.
+func (c *cursor) checkPlace(next, highest int64, sparse bool) error {
+	h := &c.header
+	if h.BaseOffset < next || h.BaseOffset > next && !sparse || h.NextOffset() <= h.BaseOffset || h.LastOffset() > highest {
+		return c.damaged(fmt.Errorf("a batch spans offsets %d to %d where %d is next", h.BaseOffset, h.LastOffset(), next))
+	}
+	return nil
+}
+
 // batch returns the current batch with its checksum verified. The bytes last
 // until the cursor is next used.
 func (c *cursor) batch() ([]byte, error) {

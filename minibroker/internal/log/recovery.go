@@ -208,12 +208,12 @@ func (r *recovery) scan(s *segment, size int64) error {
 	if err := createEmpty(r.shared.fs, s.offsets.file, s.times.file); err != nil {
 		return err
 	}
+	highest := s.Base + min(math.MaxInt32, math.MaxInt64-s.Base) // that an index can hold
 	c := r.walk(s, 0, size, scanWindow)
 	defer c.close()
 	return c.verifyEach(func(h *batch.Header) error {
-		// The checksum does not cover the base offset.
-		if h.BaseOffset < s.Next || h.BaseOffset > s.Next && !r.sparse || h.NextOffset() <= h.BaseOffset || h.LastOffset()-s.Base > math.MaxInt32 {
-			return c.misplaced(s.Next)
+		if err := c.checkPlace(s.Next, highest, r.sparse); err != nil {
+			return err
 		}
 		s.track(h, r.config.IndexInterval, r.now)
 		if h.BaseOffset < r.known.end() {

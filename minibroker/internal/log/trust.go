@@ -64,10 +64,10 @@ func (l *Log) verify(s *segment, offset, end int64) (sound int64, err error) {
 			if h.LastOffset() != s.Base+indexed {
 				err = c.damaged(fmt.Errorf("a batch ends at offset %d, and the index says %d", h.LastOffset(), s.Base+indexed))
 			}
-		case h.BaseOffset < next && t.sparse:
-			return previous, c.misplaced(next)
-		case h.BaseOffset != next && !t.sparse || h.BaseOffset >= s.Next || h.NextOffset() > s.Next:
-			err = c.misplaced(next)
+		default:
+			if err = c.checkPlace(next, s.Next-1, t.sparse); t.sparse && h.BaseOffset < next {
+				return previous, err
+			}
 		}
 		if c.position >= end {
 			t.add(from, c.position)
@@ -82,8 +82,4 @@ func (l *Log) verify(s *segment, offset, end int64) (sound int64, err error) {
 			return c.position, err
 		}
 	}
-}
-
-func (c *cursor) misplaced(next int64) error {
-	return c.damaged(fmt.Errorf("a batch spans offsets %d to %d where %d is next", c.header.BaseOffset, c.header.LastOffset(), next))
 }

@@ -117,16 +117,7 @@ func (g *Group) removeIf(step *machine.Step, goes func(*member) bool) (removed b
 }
 
 func (g *Group) find(id string, instanceID *string) (*member, wire.Code) {
-	m := g.byID[id]
-	if instanceID != nil {
-		if m = g.instances[*instanceID]; m != nil && m.id != id {
-			return nil, wire.FencedInstanceID
-		}
-	}
-	if m == nil {
-		return nil, wire.UnknownMemberID
-	}
-	return m, wire.None
+	return machine.FindMember(g.byID, g.instances, id, instanceID)
 }
 
 // current finds a member that is in the present generation.

@@ -113,16 +113,7 @@ func (g *Group) remove(m *member) {
 }
 
 func (g *Group) find(id string, instanceID *string) (*member, wire.Code) {
-	m := g.members[id]
-	if instanceID != nil {
-		if m = g.instances[*instanceID]; m != nil && m.id != id {
-			return nil, wire.FencedInstanceID
-		}
-	}
-	if m == nil {
-		return nil, wire.UnknownMemberID
-	}
-	return m, wire.None
+	return machine.FindMember(g.members, g.instances, id, instanceID)
 }
 
 // Leave removes members at a tool's request, and returns a code for each. A
