@@ -124,8 +124,8 @@ func (p *Plugin) addStats(s *client.Stats) {
 func (p *Plugin) ask(ctx context.Context, request *pb.Call) (*pb.Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, p.patience)
 	defer cancel()
-	call := host.NewCall(ctx, request, nil)
-	err := checkSendable(request)
+	encoded, err := encode(request)
+	call := host.NewEncodedCall(ctx, request, encoded)
 	if err == nil {
 		err = p.supervisor.Submit(call)
 	}
@@ -139,13 +139,13 @@ func (p *Plugin) ask(ctx context.Context, request *pb.Call) (*pb.Reply, error) {
 	return outcome.Reply, nil
 }
 
-// checkSendable catches what would break the session, such as a name that is not UTF-8.
-func checkSendable(request *pb.Call) error {
+// encode catches what would break the session, such as a name that is not UTF-8.
+func encode(request *pb.Call) ([]byte, error) {
 	encoded, err := proto.Marshal(request)
 	if err == nil && len(encoded) > maxCallBytes {
-		return fmt.Errorf("%w: the call takes %d bytes, and the limit is %d", client.ErrMessageTooLarge, len(encoded), maxCallBytes)
+		return nil, fmt.Errorf("%w: the call takes %d bytes, and the limit is %d", client.ErrMessageTooLarge, len(encoded), maxCallBytes)
 	}
-	return err
+	return encoded, err
 }
 
 func failureOf(outcome host.Outcome) error {

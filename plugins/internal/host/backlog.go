@@ -24,6 +24,7 @@ type Call struct {
 	// Fixed at construction.
 	ctx     context.Context // once it ends, nobody is waiting
 	request *pb.Call
+	encoded []byte            // the request without its ID, or nil
 	divide  func() []*pb.Call // into one call for each record; nil if there are not several
 	outcome chan Outcome      // has room for the one
 
@@ -36,6 +37,23 @@ type Call struct {
 // NewCall returns a call to submit. Nobody may change the request afterwards.
 func NewCall(ctx context.Context, request *pb.Call, divide func() []*pb.Call) *Call {
 	return &Call{ctx: ctx, request: request, divide: divide, outcome: make(chan Outcome, 1)}
+}
+
+// NewEncodedCall is NewCall for a request that has been marshaled, and cannot be divided.
+func NewEncodedCall(ctx context.Context, request *pb.Call, encoded []byte) *Call {
+	c := NewCall(ctx, request, nil)
+	c.encoded = encoded
+	return c
+}
+
+// message returns what to send. Protobuf copies unknown fields as they are.
+func (c *Call) message() *pb.Call {
+	if c.encoded == nil {
+		return c.request
+	}
+	m := &pb.Call{Id: c.request.Id}
+	m.ProtoReflect().SetUnknown(c.encoded)
+	return m
 }
 
 // An Outcome has exactly one field set.

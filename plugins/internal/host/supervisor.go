@@ -222,7 +222,7 @@ func (s *Supervisor) dispatch(p *process, watchdog *time.Timer) error {
 		if len(p.outbox) >= maxInFlight {
 			return errors.New("it answered calls that it had not read")
 		}
-		p.outbox <- c.request
+		p.outbox <- c.message()
 	}
 	return nil
 }
