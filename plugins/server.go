@@ -51,7 +51,7 @@ func (s *server) Session(stream pb.Plugin_SessionServer) error {
 			return err
 		}
 		switch call.Method.(type) {
-		case *pb.Call_Introduce, *pb.Call_Assign, *pb.Call_Claim, *pb.Call_Commit, *pb.Call_Read, *pb.Call_Overwrite:
+		case *pb.Call_Introduce, *pb.Call_Assign, *pb.Call_Claim, *pb.Call_Commit, *pb.Call_Read, *pb.Call_Reset_:
 			s.aside.Go(func() { s.answer(stream, call, s.serveGroup) })
 		default:
 			s.answer(stream, call, s.serveInOrder)
@@ -162,8 +162,8 @@ func (s *server) serveGroup(ctx context.Context, call *pb.Call, reply *pb.Reply)
 		checkpoints, err = s.set.OffsetStore.Read(ctx, m.Read.Group)
 	case *pb.Call_Commit:
 		return storeWith(ctx, s.set.OffsetStore.Commit, m.Commit)
-	case *pb.Call_Overwrite:
-		return storeWith(ctx, s.set.OffsetStore.Reset, m.Overwrite)
+	case *pb.Call_Reset_:
+		return storeWith(ctx, s.set.OffsetStore.Reset, m.Reset_)
 	default:
 		return s.serveAssignor(ctx, call, reply)
 	}

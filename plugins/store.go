@@ -43,7 +43,7 @@ func (s store) Commit(ctx context.Context, checkpoints []consumer.Checkpoint) er
 }
 
 func (s store) Reset(ctx context.Context, checkpoints []consumer.Checkpoint) error {
-	_, err := s.plugin.ask(ctx, &pb.Call{Method: &pb.Call_Overwrite{Overwrite: convert.PackCheckpoints(checkpoints)}})
+	_, err := s.plugin.ask(ctx, &pb.Call{Method: &pb.Call_Reset_{Reset_: convert.PackCheckpoints(checkpoints)}})
 	return err
 }
 

@@ -69,7 +69,7 @@ type Call struct {
 	//	*Call_Claim
 	//	*Call_Commit
 	//	*Call_Read
-	//	*Call_Overwrite
+	//	*Call_Reset_
 	Method        isCall_Method `protobuf_oneof:"method"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -227,10 +227,10 @@ func (x *Call) GetRead() *Read {
 	return nil
 }
 
-func (x *Call) GetOverwrite() *Checkpoints {
+func (x *Call) GetReset_() *Checkpoints {
 	if x != nil {
-		if x, ok := x.Method.(*Call_Overwrite); ok {
-			return x.Overwrite
+		if x, ok := x.Method.(*Call_Reset_); ok {
+			return x.Reset_
 		}
 	}
 	return nil
@@ -302,10 +302,10 @@ type Call_Read struct {
 	Read *Read `protobuf:"bytes,13,opt,name=read,proto3,oneof"`
 }
 
-type Call_Overwrite struct {
+type Call_Reset_ struct {
 	// Store these whatever their token and previous, and raise each stored token. A
 	// next of -1 forgets the offset.
-	Overwrite *Checkpoints `protobuf:"bytes,14,opt,name=overwrite,proto3,oneof"`
+	Reset_ *Checkpoints `protobuf:"bytes,14,opt,name=reset,proto3,oneof"`
 }
 
 func (*Call_Start) isCall_Method() {}
@@ -332,7 +332,7 @@ func (*Call_Commit) isCall_Method() {}
 
 func (*Call_Read) isCall_Method() {}
 
-func (*Call_Overwrite) isCall_Method() {}
+func (*Call_Reset_) isCall_Method() {}
 
 type Reply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2121,7 +2121,7 @@ var File_plugin_proto protoreflect.FileDescriptor
 
 const file_plugin_proto_rawDesc = "" +
 	"\n" +
-	"\fplugin.proto\x12\x10sluice.plugin.v1\"\xea\x05\n" +
+	"\fplugin.proto\x12\x10sluice.plugin.v1\"\xe2\x05\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12/\n" +
 	"\x05start\x18\x02 \x01(\v2\x17.sluice.plugin.v1.StartH\x00R\x05start\x12,\n" +
@@ -2136,8 +2136,8 @@ const file_plugin_proto_rawDesc = "" +
 	" \x01(\v2\x17.sluice.plugin.v1.GroupH\x00R\x06assign\x12/\n" +
 	"\x05claim\x18\v \x01(\v2\x17.sluice.plugin.v1.ClaimH\x00R\x05claim\x127\n" +
 	"\x06commit\x18\f \x01(\v2\x1d.sluice.plugin.v1.CheckpointsH\x00R\x06commit\x12,\n" +
-	"\x04read\x18\r \x01(\v2\x16.sluice.plugin.v1.ReadH\x00R\x04read\x12=\n" +
-	"\toverwrite\x18\x0e \x01(\v2\x1d.sluice.plugin.v1.CheckpointsH\x00R\toverwriteB\b\n" +
+	"\x04read\x18\r \x01(\v2\x16.sluice.plugin.v1.ReadH\x00R\x04read\x125\n" +
+	"\x05reset\x18\x0e \x01(\v2\x1d.sluice.plugin.v1.CheckpointsH\x00R\x05resetB\b\n" +
 	"\x06method\"\x81\x03\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x125\n" +
@@ -2358,7 +2358,7 @@ var file_plugin_proto_depIdxs = []int32{
 	17, // 9: sluice.plugin.v1.Call.claim:type_name -> sluice.plugin.v1.Claim
 	20, // 10: sluice.plugin.v1.Call.commit:type_name -> sluice.plugin.v1.Checkpoints
 	18, // 11: sluice.plugin.v1.Call.read:type_name -> sluice.plugin.v1.Read
-	20, // 12: sluice.plugin.v1.Call.overwrite:type_name -> sluice.plugin.v1.Checkpoints
+	20, // 12: sluice.plugin.v1.Call.reset:type_name -> sluice.plugin.v1.Checkpoints
 	2,  // 13: sluice.plugin.v1.Reply.failure:type_name -> sluice.plugin.v1.Failure
 	5,  // 14: sluice.plugin.v1.Reply.offer:type_name -> sluice.plugin.v1.Offer
 	9,  // 15: sluice.plugin.v1.Reply.choices:type_name -> sluice.plugin.v1.Choices
@@ -2418,7 +2418,7 @@ func file_plugin_proto_init() {
 		(*Call_Claim)(nil),
 		(*Call_Commit)(nil),
 		(*Call_Read)(nil),
-		(*Call_Overwrite)(nil),
+		(*Call_Reset_)(nil),
 	}
 	file_plugin_proto_msgTypes[1].OneofWrappers = []any{
 		(*Reply_Failure)(nil),
