@@ -36,14 +36,18 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// build uses each plugin's own module, whose dependencies it is released with.
-var build = sync.OnceValue(func() error {
-	for module, packages := range map[string]string{"../..": "./plugins/file-store", "../../plugins/stores": "./..."} {
-		if _, err := process.Capture(context.Background(), exec.Command("go", "build", "-C", module, "-o", binDir, packages)); err != nil {
-			return err
-		}
+// install runs the manual's commands, which are the page's first block of shell.
+var install = sync.OnceValue(func() error {
+	page, err := os.ReadFile("../../docs/shipped-plugins.md")
+	if err != nil {
+		return err
 	}
-	return nil
+	_, commands, _ := strings.Cut(string(page), "```sh\n")
+	commands, _, _ = strings.Cut(commands, "```")
+	cmd := exec.Command("sh", "-ec", commands)
+	cmd.Dir, cmd.Env = "../..", append(os.Environ(), "GOBIN="+binDir)
+	_, err = process.Capture(context.Background(), cmd)
+	return err
 })
 
 func newName() string { return "n" + strconv.FormatInt(names.Add(1), 10) }
@@ -58,7 +62,7 @@ type place struct {
 
 func (p place) config(t *testing.T) plugins.Config {
 	t.Helper()
-	want.Nil(t, build())
+	want.Nil(t, install())
 	return plugins.Config{
 		Path: filepath.Join(binDir, p.plugin), Settings: p.settings, Timeout: time.Minute,
 		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
