@@ -88,6 +88,8 @@ type FailurePolicy struct {
 	// letters. Permanent errors do not count: mark those that are the record's fault,
 	// or a record that always fails passes for an outage until another succeeds.
 	Breaker *client.Breaker
+
+	_ [0]func() // not comparable, so that it can gain any field
 }
 
 // DeadLetter names a topic for records that cannot be decoded or handled. A letter has
