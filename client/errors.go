@@ -53,6 +53,7 @@ const (
 	ErrNotEnoughReplicas            Code = wire.NotEnoughReplicas
 	ErrNotEnoughReplicasAfterAppend Code = wire.NotEnoughReplicasAfterAppend
 	ErrInconsistentGroupProtocol    Code = wire.InconsistentGroupProtocol
+	ErrInvalidGroupID               Code = wire.InvalidGroupID
 	ErrUnknownMemberID              Code = wire.UnknownMemberID
 	ErrRebalanceInProgress          Code = wire.RebalanceInProgress
 	ErrFencedInstanceID             Code = wire.FencedInstanceID

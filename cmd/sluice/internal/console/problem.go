@@ -9,8 +9,6 @@ import (
 	"github.com/sluice/sluice/client"
 )
 
-const errInvalidGroupID = client.Code(24)
-
 // A problem is an error as a page tells it.
 type problem struct {
 	Status        int
@@ -34,7 +32,7 @@ func explain(err error) *problem {
 		return p
 	}
 	switch {
-	case errors.Is(err, errInvalidGroupID):
+	case errors.Is(err, client.ErrInvalidGroupID):
 		return &problem{Status: http.StatusBadRequest, Title: "That is not a group's name", Advice: "Choose a group from the list.", Cause: err}
 	case errors.Is(err, client.ErrTopicAuthorizationFailed), errors.Is(err, client.ErrGroupAuthorizationFailed), errors.Is(err, client.ErrClusterAuthorizationFailed):
 		return &problem{Status: http.StatusForbidden, Title: "Not allowed", Advice: "The cluster does not let the console's user see this.", Cause: err}
