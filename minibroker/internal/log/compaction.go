@@ -73,8 +73,8 @@ func (l *Log) isCompacted() bool {
 // not negative is where an earlier pass meant to get to.
 func (l *Log) planCleaning(ctx context.Context, now int64, demanded bool, goal int64) (*cleaning, error) {
 	// A segment begun in the middle of a truncation would keep the log's old end.
-	l.turn <- struct{}{}
-	defer func() { <-l.turn }()
+	l.turn.Lock()
+	defer l.turn.Unlock()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err := l.writable(); err != nil {

@@ -69,8 +69,8 @@ func (d *draft) discard() {
 
 // inTurn runs a change while no flush or other change is under way.
 func (l *Log) inTurn(change func() error) error {
-	l.turn <- struct{}{}
-	defer func() { <-l.turn }()
+	l.turn.Lock()
+	defer l.turn.Unlock()
 	if err := l.locked(l.writable); err != nil {
 		return err
 	}

@@ -110,8 +110,8 @@ type flushPlan struct {
 
 // doChores does what is due.
 func (l *Log) doChores() {
-	l.turn <- struct{}{}
-	defer func() { <-l.turn }()
+	l.turn.Lock()
+	defer l.turn.Unlock()
 	l.doChoresInTurn()
 }
 

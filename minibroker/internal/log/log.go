@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/batch"
 	"github.com/sluice/sluice/internal/bufpool"
+	"github.com/sluice/sluice/internal/turn"
 	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/minibroker/internal/settings"
 	"github.com/sluice/sluice/minibroker/internal/vfs"
@@ -65,7 +66,7 @@ type Log struct {
 
 	// turn admits one flush, or one change that removes batches, at a time. It is
 	// taken before mu, and is not a mutex because it is held during an fsync.
-	turn   chan struct{}
+	turn   turn.Lock
 	sparse bool // offsets may have gaps; guarded by the turn
 
 	// mu is held while a batch is written, which is what orders batches, but
@@ -90,7 +91,7 @@ type Log struct {
 // Open opens the log in dir, which must exist, and recovers it. The log calls
 // onChange, with no mutex held, whenever Progress changes in the background.
 func Open(shared *Shared, dir string, config *settings.Topic, onChange func()) (*Log, error) {
-	l := &Log{shared: shared, dir: dir, config: config, onChange: func() {}, turn: make(chan struct{}, 1), producers: producers{}, newcomers: map[int64]newcomer{}}
+	l := &Log{shared: shared, dir: dir, config: config, onChange: func() {}, turn: turn.New(), producers: producers{}, newcomers: map[int64]newcomer{}}
 	l.closing, l.beginClosing = context.WithCancel(context.Background())
 	l.watermarkFile = shared.files.Handle(dir + "/" + watermarksName)
 	if err := l.recover(); err != nil {
@@ -317,8 +318,8 @@ func (l *Log) stop() {
 	l.beginClosing()
 	l.mu.Unlock()
 	l.worker.Wait()
-	l.turn <- struct{}{} // whoever has it next finds the log closed
-	<-l.turn
+	l.turn.Lock() // whoever has it next finds the log closed
+	defer l.turn.Unlock()
 }
 
 func (l *Log) closeFiles() {

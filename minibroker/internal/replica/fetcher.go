@@ -109,8 +109,8 @@ func (f *fetcher) fetch() error {
 	result, err := leader.replicate(q, report)
 	defer result.Records.Release()
 
-	r.copying <- struct{}{}
-	defer func() { <-r.copying }()
+	r.copying.Lock()
+	defer r.copying.Unlock()
 	// Asking again after the read is what makes a hold exact: nothing written
 	// after it began gets through.
 	if r.peers.Reach(node, f) != leader || !r.inEpoch(q.LeaderEpoch) {

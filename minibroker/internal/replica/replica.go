@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/batch"
+	"github.com/sluice/sluice/internal/turn"
 	"github.com/sluice/sluice/internal/wake"
 	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/minibroker/internal/controller"
@@ -29,7 +30,7 @@ type Replica struct {
 	// copying is held while the fetcher changes the log, and to begin an epoch, so
 	// nothing from an old leader lands in a new one. It is taken before mu, and is
 	// not a mutex because truncating waits for the disk.
-	copying chan struct{}
+	copying turn.Lock
 
 	mu       sync.Mutex // taken before the log's lock
 	state    state
@@ -67,7 +68,7 @@ type Host struct {
 func Open(host Host, dir string, config *settings.Topic, peers Peers) (*Replica, error) {
 	r := &Replica{
 		shared: host.Shared, peers: peers, logger: host.Logger.With("replica", dir),
-		copying: make(chan struct{}, 1), watchers: map[Watcher]struct{}{},
+		copying: turn.New(), watchers: map[Watcher]struct{}{},
 	}
 	r.fetcher.replica = r
 	r.config.Store(config)
@@ -85,8 +86,8 @@ func positionOf(p log.Progress) Position { return Position{p.Start, p.Stored, p.
 // Assign applies the controller's decision and the topic's settings.
 func (r *Replica) Assign(a controller.Partition, config *settings.Topic) {
 	if !r.inEpoch(a.LeaderEpoch) {
-		r.copying <- struct{}{}
-		defer func() { <-r.copying }()
+		r.copying.Lock()
+		defer r.copying.Unlock()
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
