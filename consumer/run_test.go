@@ -178,7 +178,10 @@ func TestRetriesKeepOrderAndTheMembersPlace(t *testing.T) {
 		want.Equal(r, r.tapped.Stats().Rebalances, 1)
 		r.wantCommitted(3)
 		want.Equal(r, r.Values("dead"), []string{"bad"})
-		for key, value := range map[string]string{"topic": "t", "offset": "1", "group": "g", "attempts": "2"} {
+		for key, value := range map[string]string{
+			"topic": "t", "partition": "0", "offset": "1", "group": "g", "attempts": "2",
+			"timestamp": strconv.FormatInt(r.Records("t")[1].Time.UnixMilli(), 10), "error": "panic while processing the record: bug",
+		} {
 			want.That(r, slices.ContainsFunc(r.Records("dead")[0].Headers, func(h client.Header) bool {
 				return h.Key == "sluice.dead-letter."+key && string(h.Value) == value
 			}), "the letter's %s is not %s", key, value)

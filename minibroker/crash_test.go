@@ -265,6 +265,9 @@ func TestACrashAtAnyChangeToTheDiskLosesNothingThatWasPromised(t *testing.T) {
 				r.work()
 			})
 			t.Logf("crashing at %d of %d points", len(r.crashes), r.points)
+			Equal(t, "a crash came after a topic's records were flushed", slices.ContainsFunc(r.crashes, func(c crash) bool {
+				return c.ledger.topics["t"].flushed > 0
+			}), true)
 			for i, crash := range r.crashes {
 				t.Run(crash.point, func(t *testing.T) {
 					// At the bubble's first instant again, nothing is old enough for retention.

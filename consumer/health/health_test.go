@@ -1,11 +1,13 @@
 package health_test
 
 import (
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
 
+	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/consumer"
 	"github.com/sluice/sluice/consumer/health"
 	"github.com/sluice/sluice/internal/want"
@@ -35,4 +37,13 @@ func TestAnOutageFailsReadinessAndNotLiveness(t *testing.T) {
 		}
 		want.Equal(t, []int{ask(health.Live(s)), ask(health.Ready(s))}, []int{tc.live, tc.ready})
 	}
+}
+
+func TestTheBodyKeepsItsKeys(t *testing.T) {
+	w := httptest.NewRecorder()
+	health.Live(source{State: consumer.StateReading, Err: errors.New("away"), Partitions: []consumer.PartitionStatus{{
+		TopicPartition: client.TopicPartition{Topic: "t", Partition: 1}, Position: 2, Lag: 3, Pending: 4, State: consumer.StateFull, Reason: "why",
+	}}}).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+	want.Equal(t, w.Body.String(), `{"state":"reading","error":"away","partitions":[`+
+		`{"topic":"t","partition":1,"position":2,"lag":3,"pending":4,"state":"full","reason":"why"}]}`+"\n")
 }

@@ -98,7 +98,11 @@ func (s *surface) addType(name string, t types.Type) {
 
 func (s *surface) addFields(name string, structure *types.Struct) {
 	for field := range structure.Fields() {
-		switch inner, isStruct := field.Type().Underlying().(*types.Struct); {
+		embedded := field.Type()
+		if pointer, ok := embedded.(*types.Pointer); ok {
+			embedded = pointer.Elem()
+		}
+		switch inner, isStruct := embedded.Underlying().(*types.Struct); {
 		case field.Exported() && field.Embedded():
 			s.add(name+"."+field.Name(), "embedded %s", spell(field.Type()))
 		case field.Exported():
@@ -121,6 +125,11 @@ func spell(t types.Type) string {
 	case *types.Interface:
 		if t.NumMethods() > 0 {
 			var methods []string
+			for embedded := range t.EmbeddedTypes() {
+				if !types.IsInterface(embedded) { // a constraint's terms
+					methods = append(methods, spell(embedded))
+				}
+			}
 			for method := range t.Methods() {
 				methods = append(methods, method.Name()+strings.TrimPrefix(spell(method.Type()), "func"))
 			}

@@ -94,3 +94,11 @@ func TestBadWeightsAreNamed(t *testing.T) {
 		want.Error(t, err, nil, `"weight" must be`, weight)
 	}
 }
+
+func TestItCanShareAGroupWithTheFirstRelease(t *testing.T) {
+	set, err := open(t.Context(), client.NewSettings(map[string]string{"weight": "3"}))
+	want.Nil(t, err)
+	data, err := set.Assignor.UserData(t.Context(), assignors.Member{})
+	want.Nil(t, err)
+	want.Equal(t, []string{set.Assignor.Name, string(data)}, []string{"sluice-weighted", "1:3"})
+}

@@ -3,6 +3,7 @@ package main
 import (
 	"testing"
 
+	"github.com/sluice/sluice/consumer"
 	"github.com/sluice/sluice/internal/want"
 )
 
@@ -26,4 +27,10 @@ func TestAGroupIsOneElementOfAPath(t *testing.T) {
 	} {
 		want.Equal(t, element(group), wanted)
 	}
+}
+
+func TestNodesStayWhereTheFirstReleasePutThem(t *testing.T) {
+	chroot, c := tree{root: "/kafka"}, consumer.Checkpoint{Topic: "t", Partition: 2}
+	want.Equal(t, below(chroot.offsetsOf("g"), c), "/kafka/consumers/g/offsets/t/2")
+	want.Equal(t, below(chroot.statesOf("g"), c), "/kafka/sluice/groups/g/t/2")
 }

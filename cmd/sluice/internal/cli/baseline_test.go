@@ -2,16 +2,55 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/sluice/sluice/client/admin"
 	"github.com/sluice/sluice/internal/baseline"
+	"github.com/sluice/sluice/internal/want"
 )
 
 func TestCommandsAndFlagsKeepTheirPromises(t *testing.T) {
 	baseline.Check(t, "testdata/flags.txt", offeredBy(new(app).root()))
+}
+
+func TestJSONKeepsItsPromises(t *testing.T) {
+	printed := map[string]any{
+		"cluster": clusterDescription{}, "cluster describe": clusterDescription{},
+		"doctor":          []finding{},
+		"groups describe": groupDescription{}, "groups list": []groupRow{}, "groups locate": locationRow{}, "groups reset": []resetRow{},
+		"partitions elect": []place{}, "partitions reassign": planFile{},
+		"partitions reassign --cancel": []place{}, "partitions reassign --verify": []moveRow{},
+		"perf consume": perfReport{}, "perf produce": perfReport{},
+		"plugin check":          conformance{},
+		"topics delete-records": []offsetRow{}, "topics describe": topicDescription{}, "topics list": []topicRow{},
+		"topics offsets": []extentRow{}, "topics offsets --at": []offsetRow{},
+		"transactions describe": transactionDescription{}, "transactions list": []transactionRow{}, "transactions producers": []producerRow{},
+	}
+	for _, line := range offeredBy(new(app).root()) {
+		if command, _, has := strings.Cut(strings.TrimPrefix(line, "sluice "), " --json,"); has {
+			want.That(t, printed[command] != nil, "say here what %q prints with --json", command)
+		}
+	}
+	var lines []string
+	for command, sample := range printed {
+		lines = append(lines, baseline.JSON(command, sample)...)
+	}
+	baseline.Check(t, "testdata/json.txt", lines)
+}
+
+// Under another name, a copy that an earlier release began would start again.
+func TestACopyKeepsTheNameOfItsGroup(t *testing.T) {
+	r := route{
+		copyOrder: &copyOrder{fromGroup: "billing"},
+		from:      terminus{TopicInfo: admin.TopicInfo{Name: "a", ID: [16]byte{1}}, clusterID: "old"},
+		to:        terminus{TopicInfo: admin.TopicInfo{Name: "b", ID: [16]byte{2}}, clusterID: "new"},
+	}
+	want.Nil(t, r.start.Set("-24h"))
+	want.Equal(t, r.group(), "sluice-copy-a-b-d200afdef155")
 }
 
 func offeredBy(cmd *cobra.Command) []string {
