@@ -29,7 +29,29 @@ type chain[K, V any] struct {
 	guarded bool // Close will close something
 }
 
-func newChain[K, V any](info interceptors.ConsumerInfo, batches []interceptors.Batch, typed []interceptors.Consumer[K, V]) *chain[K, V] {
+// maxBinds ends a Bind that returns itself.
+const maxBinds = 16
+
+// bind puts what each Bind returns after it. Those are the consumer's alone, so if it
+// cannot be made, undo closes them.
+func bind[K, V any](info interceptors.ConsumerInfo, typed []interceptors.Consumer[K, V]) (links []interceptors.Consumer[K, V], undo func() error, err error) {
+	bound := hooks.NewGuard()
+	for _, link := range typed {
+		links = append(links, link)
+		for depth := 0; link.Bind != nil; depth++ {
+			if depth == maxBinds {
+				return nil, bound.Close, fmt.Errorf("%w: an interceptor's Bind returned another Bind %d times in a row", client.ErrConfig, maxBinds)
+			}
+			link = link.Bind(info)
+			if links = append(links, link); link.Close != nil {
+				bound.Register(link.Close)
+			}
+		}
+	}
+	return links, bound.Close, nil
+}
+
+func newChain[K, V any](batches []interceptors.Batch, typed []interceptors.Consumer[K, V]) *chain[K, V] {
 	c := &chain[K, V]{guard: hooks.NewGuard()}
 	var links []interceptors.Consumer[K, V]
 	for _, b := range batches {
@@ -38,11 +60,7 @@ func newChain[K, V any](info interceptors.ConsumerInfo, batches []interceptors.B
 		}
 		links = append(links, interceptors.Consumer[K, V]{OnCommit: b.OnCommit, Close: b.Close})
 	}
-	for _, link := range typed {
-		if links = append(links, link); link.Bind != nil {
-			links = append(links, link.Bind(info))
-		}
-	}
+	links = append(links, typed...)
 	for _, link := range links {
 		if link.OnConsume != nil {
 			c.consumes = append(c.consumes, link.OnConsume)

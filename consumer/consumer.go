@@ -66,12 +66,15 @@ func New[K, V any](cl *client.Client, cfg Config, decoding Decoding[K, V]) (*Con
 	if err := cfg.complete(); err != nil {
 		return nil, err
 	}
-	err := decoding.check()
-	if err != nil {
+	if err := decoding.check(); err != nil {
 		return nil, err
 	}
+	typed, unbind, err := bind(interceptors.ConsumerInfo{Group: cfg.Group}, decoding.Interceptors)
+	if err != nil {
+		return nil, errors.Join(err, unbind())
+	}
 	c := &Consumer[K, V]{cfg: cfg, cluster: cluster.Of(cl), closed: make(chan struct{})}
-	c.chain = newChain(interceptors.ConsumerInfo{Group: cfg.Group}, cfg.Interceptors, decoding.Interceptors)
+	c.chain = newChain(cfg.Interceptors, typed)
 	c.decoder = decoder[K, V]{decoding.Key, decoding.Value, c.chain.consumes}
 	c.ctx, c.cancel = context.WithCancelCause(c.cluster.Context())
 	c.gate.interrupt = wake.NewSignal()
@@ -101,7 +104,7 @@ func New[K, V any](cl *client.Client, cfg Config, decoding Decoding[K, V]) (*Con
 	}
 	if err != nil {
 		c.fetcher.Close(context.Background())
-		return nil, err
+		return nil, errors.Join(err, unbind())
 	}
 	c.unlist = report.Of(cl).Reporters.Add(c.addStats)
 	return c, nil

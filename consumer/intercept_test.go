@@ -226,3 +226,44 @@ func TestTheClientsStatisticsShowLagAndRebalances(t *testing.T) {
 		want.Equal(r, r.tapped.Stats().Lags, nil)
 	})
 }
+
+type textInterceptor = interceptors.Consumer[string, string]
+
+// binding returns an interceptor that binds to inner, and notes when that is closed.
+func binding(notes *[]string, name string, inner textInterceptor) textInterceptor {
+	return textInterceptor{Bind: func(info interceptors.ConsumerInfo) textInterceptor {
+		inner.Close = func() error {
+			*notes = append(*notes, name+" of "+info.Group)
+			return nil
+		}
+		return inner
+	}}
+}
+
+func TestWhatBindReturnsIsBoundInTurn(t *testing.T) {
+	inBubble(t, 1, func(r *rig) {
+		var closed []string
+		nested := binding(&closed, "outer", binding(&closed, "inner", textInterceptor{}))
+		c := typed(r, inGroup(consumer.Config{}), textDecoding{Interceptors: []textInterceptor{nested, binding(&closed, "next", textInterceptor{})}})
+		want.Nil(r, c.Close(r.soon()))
+		want.Equal(r, closed, []string{"next of g", "inner of g", "outer of g"})
+	})
+}
+
+func TestANewThatFailsClosesOnlyWhatItBound(t *testing.T) {
+	inBubble(t, 1, func(r *rig) {
+		var closed []string
+		given := binding(&closed, "bound", textInterceptor{})
+		given.Close = func() error { panic("it is still the caller's") }
+		var endless textInterceptor
+		endless.Bind = func(interceptors.ConsumerInfo) textInterceptor { return endless }
+		_, err := consumer.New(r.tapped, inGroup(consumer.Config{}), textDecoding{Interceptors: []textInterceptor{given, endless}})
+		want.Error(r, err, client.ErrConfig, "Bind")
+
+		r.tapped.Close()
+		_, err = consumer.New(r.tapped, inGroup(consumer.Config{}), textDecoding{Interceptors: []textInterceptor{given}})
+		want.Error(r, err, client.ErrClosed)
+		want.That(r, !strings.Contains(err.Error(), "caller's"), "got %v", err)
+		want.Equal(r, closed, []string{"bound of g", "bound of g"})
+	})
+}

@@ -46,7 +46,8 @@ type Producer[K, V any] struct {
 // copy what is needed after the hook, or its done function, has returned.
 type Consumer[K, V any] struct {
 	// Bind is for hooks that must know their consumer. Each consumer calls it once, in
-	// New, and puts the hooks that it returns, other than Bind, next in the chain.
+	// New, and puts the interceptor that it returns next in the chain, binding that in
+	// turn. What it returns is closed even if New then fails.
 	Bind func(ConsumerInfo) Consumer[K, V]
 
 	// OnConsume runs on the goroutine that polls. It may change the record. An
