@@ -55,6 +55,11 @@ type PartitionStatus struct {
 	Err    error
 }
 
+// String gives the partition, its figures and the reason, in words that may change.
+func (p PartitionStatus) String() string {
+	return fmt.Sprintf("%v at %d, lag %d, %d pending: %s", p.TopicPartition, p.Position, p.Lag, p.Pending, p.Reason)
+}
+
 // Status asks no broker and waits for nothing, so it works when all else is stuck.
 func (c *Consumer[K, V]) Status() Status {
 	status := Status{State: StateReading}

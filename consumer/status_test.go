@@ -2,6 +2,7 @@ package consumer_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -111,4 +112,9 @@ func TestStatusTellsOfALetterThatIsNotAcknowledged(t *testing.T) {
 		r.wantState(c, consumer.StateCaughtUp, "caught up")
 		r.wantCommitted(1)
 	})
+}
+
+func TestAPrintedStatusSaysWhy(t *testing.T) {
+	p := consumer.PartitionStatus{TopicPartition: part(1), Position: 17, Lag: 3, Pending: 2, Reason: "waiting for a leader"}
+	want.Equal(t, fmt.Sprint(p), "t/1 at 17, lag 3, 2 pending: waiting for a leader")
 }

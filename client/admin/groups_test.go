@@ -2,6 +2,7 @@ package admin_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -192,4 +193,9 @@ func TestGroupsAreListedFromEveryBrokerAndFollowedToANewOne(t *testing.T) {
 			want.Equal(r, len(listed), 2)
 		})
 	}
+}
+
+func TestProgressAndResetsPrintMoreThanTheirPartition(t *testing.T) {
+	want.Equal(t, fmt.Sprint(admin.Progress{TopicPartition: part(1), Committed: 4, Start: 2, End: 9}), "t/1 committed at 4, in a log from 2 to 9")
+	want.Equal(t, fmt.Sprint(admin.Reset{TopicPartition: part(1), From: 4, To: 2}), "t/1 from 4 to 2")
 }

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -32,6 +33,11 @@ type Progress struct {
 	Start, End int64
 	// Owner is the member that has the partition, or nil.
 	Owner *Member
+}
+
+// String gives the partition and its offsets, in words that may change.
+func (p Progress) String() string {
+	return fmt.Sprintf("%v committed at %d, in a log from %d to %d", p.TopicPartition, p.Committed, p.Start, p.End)
 }
 
 // Lag returns End less Committed, if both are known. It is negative if the log has

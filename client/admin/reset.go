@@ -21,6 +21,11 @@ type Reset struct {
 	To   int64
 }
 
+// String gives the partition and both offsets, in words that may change.
+func (r Reset) String() string {
+	return fmt.Sprintf("%v from %d to %d", r.TopicPartition, r.From, r.To)
+}
+
 // PlanReset returns, sorted, what [Admin.ResetGroup] would do now, or why it
 // would refuse. It changes nothing.
 func (a *Admin) PlanReset(ctx context.Context, group string, to client.Position, partitions ...client.TopicPartition) ([]Reset, error) {
