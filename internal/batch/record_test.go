@@ -158,6 +158,9 @@ func FuzzRecordThatDecodesEncodesToItself(f *testing.F) {
 		NextHeader(b)
 		var first, second Record
 		rest, err := first.Decode(b)
+		if fullRest, fullErr := second.decodeAny(b); !errors.Is(err, fullErr) || err == nil && (len(rest) != len(fullRest) || !cmp.Equal(first, second)) {
+			t.Fatalf("the shortcut gives %+v and %v, and the long way %+v and %v", first, err, second, fullErr)
+		}
 		if err != nil {
 			return
 		}
