@@ -2,14 +2,26 @@ package assignors_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"slices"
+	"strconv"
+	"testing"
 
 	"pgregory.net/rapid"
 
 	"github.com/sluice/sluice/assignors"
 	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/internal/want"
 )
+
+// The quick tier tries the same groups each time. A seed of 0 draws new ones.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", strconv.Itoa(want.Rounds(1, 0))); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 type (
 	partitions = []client.TopicPartition
