@@ -41,7 +41,7 @@ type TransactionInfo struct {
 // transactional producer.
 type Producer struct {
 	ID           int64
-	Epoch        int32
+	Epoch        int16
 	LastSequence int32     // -1 if it has written no record in this epoch
 	LastTime     time.Time // the timestamp of its last record or marker, or zero
 	// OpenSince is the first offset of its open transaction, or NoOffset. No reader
@@ -141,7 +141,7 @@ func (a *Admin) producersAt(ctx context.Context, leader int32, tp client.TopicPa
 		return only(t.Partitions, func(p kmsg.DescribeProducersResponseTopicPartition) error {
 			for _, active := range p.ActiveProducers {
 				producers = append(producers, Producer{
-					active.ProducerID, active.ProducerEpoch, active.LastSequence, timeOf(active.LastTimestamp), active.CurrentTxnStartOffset,
+					active.ProducerID, int16(active.ProducerEpoch), active.LastSequence, timeOf(active.LastTimestamp), active.CurrentTxnStartOffset,
 				})
 			}
 			return reply.Err(p.ErrorCode, p.ErrorMessage)

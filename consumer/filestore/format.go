@@ -1,6 +1,7 @@
 package filestore
 
 import (
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -34,7 +35,7 @@ type entry struct {
 	Partition   int32  `json:"partition"`
 	Token       int64  `json:"token"`
 	Next        int64  `json:"next"`
-	TopicID     []byte `json:"topicId"`
+	TopicID     string `json:"topicID"` // in hexadecimal
 	LeaderEpoch int32  `json:"leaderEpoch"`
 	Metadata    string `json:"metadata"`
 }
@@ -42,7 +43,7 @@ type entry struct {
 func encode(checkpoints []consumer.Checkpoint) ([]byte, error) {
 	entries := make([]entry, len(checkpoints))
 	for i, c := range checkpoints {
-		entries[i] = entry{c.Group, c.Topic, c.Partition, c.Token, c.Next, c.TopicID[:], c.LeaderEpoch, c.Metadata}
+		entries[i] = entry{c.Group, c.Topic, c.Partition, c.Token, c.Next, hex.EncodeToString(c.TopicID[:]), c.LeaderEpoch, c.Metadata}
 	}
 	data, err := json.MarshalIndent(document{header{formatName, formatVersion}, checksum(entries), entries}, "", "\t")
 	return append(data, '\n'), err
@@ -53,7 +54,7 @@ func encode(checkpoints []consumer.Checkpoint) ([]byte, error) {
 func checksum(entries []entry) uint32 {
 	b := fmt.Appendln(nil, len(entries)) // so that an empty list does not sum to a missing checksum
 	for _, e := range entries {
-		b = fmt.Appendf(b, "%x %x %d %d %d %x %d %x\n", e.Group, e.Topic, e.Partition, e.Token, e.Next, e.TopicID, e.LeaderEpoch, e.Metadata)
+		b = fmt.Appendf(b, "%x %x %d %d %d %s %d %x\n", e.Group, e.Topic, e.Partition, e.Token, e.Next, e.TopicID, e.LeaderEpoch, e.Metadata)
 	}
 	return crc32.ChecksumIEEE(b)
 }
@@ -89,7 +90,11 @@ func (d document) checkpoints() ([]consumer.Checkpoint, error) {
 			Group: e.Group, Topic: e.Topic, Partition: e.Partition, Token: e.Token,
 			Previous: e.Next, Next: e.Next, LeaderEpoch: e.LeaderEpoch, Metadata: e.Metadata,
 		}
-		copy(checkpoints[i].TopicID[:], e.TopicID)
+		id, err := hex.DecodeString(e.TopicID)
+		if err != nil {
+			return nil, fmt.Errorf("a topicID: %w", err)
+		}
+		copy(checkpoints[i].TopicID[:], id)
 	}
 	return fencing.Sorted(checkpoints)
 }

@@ -19,13 +19,13 @@ type partRow struct {
 func (r partRow) cells() []any { return []any{r.Kind, joined(r.Details)} }
 
 type checkRow struct {
-	Name   string `json:"name"`
-	Passed bool   `json:"passed"`
-	Error  string `json:"error,omitempty"`
+	Name  string `json:"name"`
+	OK    bool   `json:"ok"`
+	Error string `json:"error,omitempty"`
 }
 
 func (r checkRow) cells() []any {
-	if r.Passed {
+	if r.OK {
 		return []any{r.Name, "ok"}
 	}
 	return []any{r.Name, "FAILED"}
@@ -63,8 +63,8 @@ func (a *app) printReport(out *listing, report plugintest.Report) (failure error
 	}
 	failed := 0
 	for _, result := range report.Results {
-		row := checkRow{Name: result.Name, Passed: result.Err == nil}
-		if !row.Passed {
+		row := checkRow{Name: result.Name, OK: result.Err == nil}
+		if !row.OK {
 			failed++
 			row.Error, failure = result.Err.Error(), fmt.Errorf("%d of %d checks failed", failed, len(report.Results))
 			a.note("%s: %v", result.Name, result.Err)

@@ -70,7 +70,7 @@ func (a *app) describeTransactionCommand() *cobra.Command {
 type producerRow struct {
 	place
 	ID           int64     `json:"producer_id"`
-	Epoch        int32     `json:"producer_epoch"`
+	Epoch        int16     `json:"producer_epoch"`
 	LastSequence int32     `json:"last_sequence"`
 	LastTime     time.Time `json:"last_time,omitzero"`
 	OpenSince    *int64    `json:"open_since_offset"`
