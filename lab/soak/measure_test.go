@@ -38,24 +38,28 @@ func countChildren(t *testing.T) (count int) {
 	return count
 }
 
-// wantFlat compares the medians of the middle third and the last. The first warms up.
+func median(values []int) int { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+// wantFlat compares the middle third with the last. The first warms up.
 func wantFlat(t *testing.T, samples []sample) {
 	third := len(samples) / 3
 	for _, gauge := range []struct {
 		name  string
 		of    func(sample) int
+		level func([]int) int
 		noise int
 	}{
-		{"KiB of heap", func(s sample) int { return s.HeapKiB }, 1024},
-		{"goroutines", func(s sample) int { return s.Goroutines }, 10},
-		{"descriptors", func(s sample) int { return s.Descriptors }, 10},
-		{"child processes", func(s sample) int { return s.Children }, 0},
+		// Buffers that are in use add a megabyte or more to some samples. A leak raises the lowest too.
+		{"KiB of heap", func(s sample) int { return s.HeapKiB }, slices.Min[[]int], 1024},
+		{"goroutines", func(s sample) int { return s.Goroutines }, median, 10},
+		{"descriptors", func(s sample) int { return s.Descriptors }, median, 10},
+		{"child processes", func(s sample) int { return s.Children }, median, 0},
 	} {
-		median := func(samples []sample) int {
-			sorted := slices.SortedFunc(slices.Values(samples), func(a, b sample) int { return gauge.of(a) - gauge.of(b) })
-			return gauge.of(sorted[len(sorted)/2])
+		var values []int
+		for _, s := range samples {
+			values = append(values, gauge.of(s))
 		}
-		middle, last := median(samples[third:2*third]), median(samples[2*third:])
+		middle, last := gauge.level(values[third:2*third]), gauge.level(values[2*third:])
 		if t.Logf("%s: %d, then %d", gauge.name, middle, last); last > middle+gauge.noise {
 			t.Errorf("the %s grew by more than %d", gauge.name, gauge.noise)
 		}

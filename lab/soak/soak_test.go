@@ -3,6 +3,7 @@
 package soak
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -13,6 +14,7 @@ import (
 	"github.com/sluice/sluice/client/admin"
 	"github.com/sluice/sluice/consumer"
 	"github.com/sluice/sluice/internal/want"
+	"github.com/sluice/sluice/lab/internal/kafka/kafkatest"
 	"github.com/sluice/sluice/lab/internal/workload"
 	"github.com/sluice/sluice/minibroker"
 	"github.com/sluice/sluice/minibroker/brokertest"
@@ -48,7 +50,11 @@ func TestNothingGrows(t *testing.T) {
 		for _, name := range topics {
 			want.Nil(t, env.Admin.CreateTopic(t.Context(), admin.Topic{Name: name, Partitions: workload.Partitions, Replicas: 3}))
 		}
-		env.Chaos(minibroker.Chaos{Seed: seed}, load.App())
+		app := load.App()
+		env.Chaos(minibroker.Chaos{Seed: seed}, app)
+		for group := range app.Groups {
+			awaitEmpty(t, env, group)
+		}
 		for _, name := range topics {
 			want.Nil(t, env.Admin.DeleteTopic(t.Context(), name))
 		}
@@ -57,4 +63,15 @@ func TestNothingGrows(t *testing.T) {
 		t.Logf("round %d: %+v, and the residents have handled %d records", seed, samples[seed], residents.progress())
 	}
 	wantFlat(t, samples)
+}
+
+// awaitEmpty outwaits members that died without leaving. While one is listed, its group
+// refuses the next round's, which have another assignor or protocol.
+func awaitEmpty(t *testing.T, env *brokertest.Env, group string) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	kafkatest.Eventually(ctx, t, "group "+group+" to be empty", func() bool {
+		described, err := env.Admin.DescribeGroup(ctx, group)
+		return err == nil && len(described.Members) == 0
+	})
 }
