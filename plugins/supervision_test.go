@@ -45,6 +45,20 @@ func TestARecordThatCrashesOrHangsThePluginFailsAlone(t *testing.T) {
 	}
 }
 
+func TestAPluginThatCrashesOnEveryRecordFailsThemAllAndStaysInUse(t *testing.T) {
+	cfg := with("suffix=!")
+	cfg.Breaker.Cooldown = time.Millisecond
+	p := load(t, cfg)
+	_, errs := p.screen(t, "poison", "poison", "poison")
+	want.Equal(t, len(errs), 3)
+	for _, err := range errs {
+		want.Error(t, err, plugins.ErrCrashed)
+	}
+	after, errs := p.screen(t, "a")
+	want.Nil(t, errs[0])
+	want.Equal(t, after, []string{"a!"})
+}
+
 func TestAPoisonRecordCostsAProducerAndAConsumerOnlyItself(t *testing.T) {
 	env := brokertest.New(t, minibroker.Config{}, admin.Topic{Name: "t"})
 	p := load(t, with())

@@ -181,6 +181,11 @@ func tell(t *testing.T, w workload, key kmsg.Key, replies []kmsg.Response, luck 
 				x.patience = recovery
 			}
 			x.run(t, w)
+			if x.told == 0 { // this run made fewer requests than the honest one
+				x.first, x.last = 1, 1
+				x.run(t, w)
+			}
+			want.Equal(t, x.told, 1)
 			want.That(t, len(x.stuck) == 0 || !curable, "the client never got over it: %v", x.stuck)
 		})
 	}
