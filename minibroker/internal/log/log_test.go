@@ -199,6 +199,28 @@ func TestSegmentsRoll(t *testing.T) {
 	wantIs(t, err, wire.RecordListTooLarge)
 }
 
+func TestASegmentRollsWhenItsOffsetIndexAloneIsFull(t *testing.T) {
+	l := open(t, newDisk(t), "index.interval.bytes=0", "segment.index.bytes=48")
+	for range 9 {
+		add(t, l, NewBatch("v").At(1))
+	}
+	Equal(t, "segments", bases(l), []int64{0, 7})
+}
+
+func TestNoSegmentSpansMoreOffsetsThanItsIndexCanName(t *testing.T) {
+	spanning := func(base, next int64) *segment {
+		s := &segment{}
+		s.Base, s.Next, s.Size = base, next, 1
+		return s
+	}
+	const limit = math.MaxInt32 + 1
+	l := open(t, newDisk(t))
+	add(t, l, NewBatch("v").At(0))
+	Equal(t, "room at the limit", l.segments[0].hasRoom(&batch.Header{BaseOffset: limit - 1}, l.config, 0), true)
+	Equal(t, "room beyond it", l.segments[0].hasRoom(&batch.Header{BaseOffset: limit - 1, LastOffsetDelta: 1}, l.config, 0), false)
+	Equal(t, "segments merged", len(nextGroup([]*segment{spanning(0, 9), spanning(9, limit), spanning(limit, limit+1)}, 100)), 2)
+}
+
 func TestFindTimeReturnsTheFirstRecordInOffsetOrder(t *testing.T) {
 	l := open(t, newDisk(t), "internal.segment.bytes=3000", "index.interval.bytes=200")
 	luck := rand.New(rand.NewPCG(1, 2))

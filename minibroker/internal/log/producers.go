@@ -139,14 +139,7 @@ func (ps producers) record(h *batch.Header, marker *batch.Marker, now int64) (op
 	if h.ProducerID < 0 || h.Attributes.Has(batch.Control) && marker == nil {
 		return none
 	}
-	p := ps[h.ProducerID]
-	if p == nil {
-		p = &Producer{ID: h.ProducerID, OpenedAt: none, MarkedAt: none, CoordinatorEpoch: none}
-		ps[p.ID] = p
-	}
-	if p.Epoch != h.ProducerEpoch {
-		p.Epoch, p.Batches = h.ProducerEpoch, [rememberedBatches]sequenced{}
-	}
+	p := ps.inEpoch(h.ProducerID, h.ProducerEpoch)
 	p.LastWrite, p.LastTimestamp = now, h.MaxTimestamp
 	if marker != nil {
 		openedAt, p.OpenedAt, p.MarkedAt, p.CoordinatorEpoch = p.OpenedAt, none, h.BaseOffset, marker.CoordinatorEpoch
@@ -163,6 +156,36 @@ func (ps producers) record(h *batch.Header, marker *batch.Marker, now int64) (op
 	}
 	p.OpenedAt = h.BaseOffset
 	return p.OpenedAt
+}
+
+// inEpoch returns a producer, which it adds or moves to that epoch if it must.
+func (ps producers) inEpoch(id int64, epoch int16) *Producer {
+	p := ps[id]
+	if p == nil {
+		p = &Producer{ID: id, OpenedAt: none, MarkedAt: none, CoordinatorEpoch: none}
+		ps[id] = p
+	}
+	if p.Epoch != epoch {
+		p.Epoch, p.Batches = epoch, [rememberedBatches]sequenced{}
+	}
+	return p
+}
+
+// recall adds the batches below end that a later state remembers. A replay misses
+// those that were compacted or deleted, and their retries would be stored again.
+func (ps producers) recall(later *Producer, end int64) {
+	below := func(p *Producer, end int64) []sequenced {
+		return slices.DeleteFunc(slices.Clone(p.Batches[:]), func(b sequenced) bool { return b.Receipt.Next == 0 || b.Receipt.Next > end })
+	}
+	known := below(later, end)
+	if len(known) == 0 {
+		return
+	}
+	p := ps.inEpoch(later.ID, later.Epoch)
+	if p.next() < known[0].Receipt.Next {
+		p.LastWrite, p.LastTimestamp = later.LastWrite, known[0].Receipt.MaxTimestamp
+	}
+	copy(p.Batches[:], append(known, below(p, known[len(known)-1].Receipt.First)...))
 }
 
 func (l *Log) expireProducers(now time.Time) {

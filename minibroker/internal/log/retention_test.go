@@ -146,6 +146,27 @@ func TestARecordWithTheLargestTimestampIsNotTakenForExpired(t *testing.T) {
 
 // A replica stops appending while its log is cut, but its cleaner and its high
 // watermark go on.
+func TestATruncationRemembersBatchesThatHaveLeftTheLog(t *testing.T) {
+	for name, remove := range map[string]func(*Log){
+		"compacted": func(l *Log) { compact(t, l) },
+		"deleted":   func(l *Log) { Must(t, l.DeleteBefore(5)) },
+	} {
+		l := open(t, newDisk(t), compacted...)
+		first, second, third := Keyed("a=1").From(7, 0, 0), Keyed("b=old").From(7, 0, 1), Keyed("e=1").From(7, 0, 2)
+		add(t, l, first)
+		add(t, l, second)
+		for _, pair := range []string{"b=new", "c=1", "d=1"} {
+			put(t, l, pair)
+		}
+		add(t, l, third)
+		Equal(t, "segments", bases(l), []int64{0, 5})
+		remove(l)
+		Must(t, l.Truncate(5))
+		Equal(t, name, []int64{add(t, l, first).First, add(t, l, second).First, add(t, l, third).First}, []int64{0, 1, 5})
+		Equal(t, "end", l.Progress().End, 6)
+	}
+}
+
 func TestNothingThatRunsDuringATruncationUndoesIt(t *testing.T) {
 	for name, intrude := range map[string]func(*Log){
 		"commit":  func(l *Log) { l.Commit(3) },

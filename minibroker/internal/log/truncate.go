@@ -87,11 +87,11 @@ func (l *Log) copyBelow(offset int64, from *segment, to *draft) error {
 // producersAt returns the producers' state as it was when the log ended at end.
 // Five batches are too few to go back by, so it replays those who wrote since.
 func (l *Log) producersAt(end int64, segments []*segment) (producers, error) {
-	rewound, wroteSince := producers{}, map[int64]bool{}
+	rewound, wroteSince := producers{}, producers{}
 	l.mu.Lock()
 	for id, p := range l.producers {
 		if p.next() > end {
-			wroteSince[id] = true
+			wroteSince[id] = new(*p)
 		} else {
 			rewound[id] = p
 		}
@@ -103,7 +103,7 @@ func (l *Log) producersAt(end int64, segments []*segment) (producers, error) {
 	for _, s := range segments {
 		c := l.walk(s, 0, s.Size, scanWindow)
 		err := c.each(func(h *batch.Header) error {
-			if h.NextOffset() > end || !wroteSince[h.ProducerID] {
+			if h.NextOffset() > end || wroteSince[h.ProducerID] == nil {
 				return nil
 			}
 			marker, err := c.marker()
@@ -113,6 +113,9 @@ func (l *Log) producersAt(end int64, segments []*segment) (producers, error) {
 		if c.close(); err != nil {
 			return nil, err
 		}
+	}
+	for _, p := range wroteSince {
+		rewound.recall(p, end)
 	}
 	return rewound, nil
 }

@@ -169,8 +169,10 @@ func (s *state) outcome(w *Write) (decided bool, err error) {
 		return true, wire.NotLeaderOrFollower
 	case w.acks != AcksAll:
 		return s.own.Stored >= w.Next, nil
+	case s.highWatermark < w.Next:
+		return false, nil // also with too few in sync, since one may come back in time
 	case s.tooFewInSync():
 		return true, wire.NotEnoughReplicasAfterAppend
 	}
-	return s.highWatermark >= w.Next, nil
+	return true, nil
 }

@@ -90,9 +90,10 @@ func TestAWriteIsAnsweredWhenItsAcksAreMet(t *testing.T) {
 	l.decide(led(1, 1, 1, 2)) // a new epoch, but the same leader
 	wantOutcome(t, s, all, true, nil)
 
-	all.Next = 6
 	l.decide(led(1, 1, 1))
 	wantOutcome(t, s, all, true, wire.NotEnoughReplicasAfterAppend)
+	all.Next = 6
+	wantOutcome(t, s, all, false, nil)
 	wantIs(t, s.checkWrite(AcksAll), wire.NotEnoughReplicas)
 	wantIs(t, s.checkWrite(AcksLeader), nil)
 
