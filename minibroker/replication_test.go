@@ -3,6 +3,7 @@ package minibroker
 import (
 	"errors"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -65,6 +66,34 @@ func TestTooFewInSyncRefusesAcksAllAndStopsTheHighWatermark(t *testing.T) {
 		c.restart(2)
 		c.wantValues("a", "b", "c")
 	}, "replica.lag.time.max.ms=31000")
+}
+
+func TestAWaitingWriteSucceedsIfEnoughAreInSyncAgainInTime(t *testing.T) {
+	withCluster(t, func(t *testing.T, c *cluster) {
+		c.createOn([]int32{1, 2}, "min.insync.replicas=2")
+		c.hold(2)
+		var writing sync.WaitGroup
+		writing.Go(func() { c.write(-1, "a") })
+		pass(10 * time.Second)
+		c.want("leader 1 of [1 2], in sync [1]")
+		c.release(2)
+		writing.Wait()
+		c.wantValues("a")
+	}, "replica.lag.time.max.ms=5000")
+}
+
+func TestAFetchBetweenTheHighWatermarkAndTheEndIsEmpty(t *testing.T) {
+	withCluster(t, func(t *testing.T, c *cluster) {
+		c.createOn([]int32{1, 2})
+		c.hold(2)
+		c.write(1, "a")
+		c.write(1, "b")
+		for offset, code := range []wire.Code{wire.None, wire.None, wire.None, wire.OffsetOutOfRange} {
+			p := Fetched(c.leader().Do(FetchRequest("t", int64(offset))))[0]
+			WantCode(t, p.ErrorCode, code)
+			Equal(t, "bytes", len(p.RecordBatches), 0)
+		}
+	})
 }
 
 func TestAPartitionWaitsForItsLastInSyncReplica(t *testing.T) {

@@ -288,6 +288,8 @@ func TestANewCoordinatorFinishesACommitThatAPartitionHeldUp(t *testing.T) {
 		x.wantState("PrepareCommit")
 		x.wantCommitted(0, "a")
 		WantCode(t, x.owner().End(&repeat, true), wire.ConcurrentTransactions)
+		tooSoon := map[bool]wire.Code{false: wire.NotEnoughReplicas, true: wire.ConcurrentTransactions}[x.h.Bumps]
+		WantCode(t, x.leaderOf(1).ProduceIn(x.h, "t", 1, 0, NewBatch("next")), tooSoon)
 
 		x.kill(3)
 		x.restart(2)

@@ -128,6 +128,8 @@ func (s *script) answer(verb string, e event, step *machine.Step) string {
 		return s.pulsed(s.table.ConsumerHeartbeat(step, h))
 	case "commit":
 		return listed(s.table.Commit(step, e.commit()))
+	case "transact":
+		return listed(s.table.CommitIn(step, machine.Transaction{}, e.commit()))
 	case "fetch":
 		return fetched(s.table.Fetch(step, e.fetch(), false))
 	case "forget":
