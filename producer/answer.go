@@ -91,11 +91,13 @@ func appendTime(b *recordBatch, answer *kmsg.ProduceResponseTopicPartition) int6
 func (s *sender) land(b *recordBatch) bool {
 	b.partition.sequencer.landed(b)
 	b.sentBytes = b.size()
-	if b.abandoned {
-		s.accumulator.free(b)
-		return false
+	if !b.abandoned {
+		return true
 	}
-	return true
+	if s.accumulator.free(b); s.coordinator != nil {
+		s.coordinator.state.leave(nil)
+	}
+	return false
 }
 
 // refused acts on an error code for a batch.

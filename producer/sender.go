@@ -238,6 +238,8 @@ func (s *sender) report(p *partition) {
 		result := outcome{receipt: b.receipt, end: b.first + b.count, offset: b.offset, appendMillis: b.appendMillis, err: b.err}
 		if s.count(b); !b.abandoned {
 			s.accumulator.free(b)
+		} else if s.coordinator != nil {
+			s.coordinator.state.detain()
 		}
 		s.callbacks.deliver(result)
 	}

@@ -166,6 +166,9 @@ func (p *Producer) abortTransaction(ctx context.Context) error {
 	if err == nil {
 		err = p.settle(ctx)
 	}
+	if err == nil {
+		err = c.state.awaitQuiet(ctx) // a batch that expired meanwhile must not follow the abort
+	}
 	if err != nil {
 		return err
 	}

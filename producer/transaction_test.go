@@ -135,6 +135,27 @@ func TestAbortWaitsForWhatIsInFlightAndFailsTheRest(t *testing.T) {
 	})
 }
 
+func TestABatchThatExpiredUnwrittenCannotFollowTheAbort(t *testing.T) {
+	underBothProtocols(t, func(r *rig) {
+		s := r.begun(producer.Config{DeliveryTimeout: 5 * time.Second, Linger: producer.NoLinger})
+		r.tap.On(kmsg.Produce, wiretap.Edit(func(x *wiretap.Exchange, resp *kmsg.ProduceResponse) {
+			if x.Number == 1 {
+				resp.ThrottleMillis = 20_000
+			}
+		}))
+		s.sendTo(0, "first")
+		s.flush()
+		s.sendTo(0, "throttled")
+		time.Sleep(time.Second)
+		want.Nil(r, s.Abort(r.Context()))
+		want.Error(r, s.result("throttled").Err, producer.ErrDeliveryTimeout)
+		written := r.tap.Written(kmsg.Produce)
+		time.Sleep(time.Minute)
+		want.Equal(r, r.tap.Written(kmsg.Produce), written)
+		s.wantUsable()
+	})
+}
+
 func TestATransactionWhoseEveryBatchWasRefusedCanBeAborted(t *testing.T) {
 	underBothProtocols(t, func(r *rig) {
 		s := r.begun(producer.Config{})

@@ -42,7 +42,7 @@ type txnState struct {
 	mu sync.Mutex
 	terms
 	phase   phase
-	joining int   // calls that are adding records or offsets
+	joining int   // calls that are adding records or offsets, and expired batches that a link still has
 	touched bool  // a broker may have heard of this transaction
 	doubted bool  // an attempt to commit it may have worked
 	fresh   bool  // no request of an earlier transaction can be taken for this epoch's
@@ -112,6 +112,13 @@ func (t *txnState) join() error {
 	}
 	t.joining++
 	return nil
+}
+
+// detain is join for a batch that was given up while in flight, and may yet be written.
+func (t *txnState) detain() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.joining++
 }
 
 // leave fails the transaction if the call failed.
