@@ -152,6 +152,7 @@ func (s *standing) failed(now time.Time, err error) {
 	case errors.Is(err, wire.FencedInstanceID):
 		s.fatal = fmt.Errorf("another consumer has taken over this InstanceID: %w", err)
 		s.forfeit(s.fatal)
+	case errors.Is(err, wire.RebalanceInProgress): // a join that the coordinator could not replicate in time
 	case !cluster.Retriable(err):
 		s.complaint = err
 	}

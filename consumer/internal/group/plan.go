@@ -118,6 +118,8 @@ func strongestClaims(members []assignors.Member) map[client.TopicPartition]claim
 	for _, m := range members {
 		for _, tp := range m.Owned {
 			switch rival, contested := claims[tp]; {
+			case contested && min(m.Generation, rival.generation) < 0:
+				claims[tp] = claim{generation: -1} // an old client gives none, and may be the holder
 			case !contested || m.Generation > rival.generation:
 				claims[tp] = claim{m.ID, m.Generation}
 			case m.Generation == rival.generation:

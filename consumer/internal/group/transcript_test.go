@@ -152,6 +152,16 @@ func TestExpelledClassicMemberKeepsItsIDOnlyIfTheBrokerDoes(t *testing.T) {
 	want.Error(t, x.shared().fatal, wire.FencedInstanceID)
 }
 
+func TestAJoinThatIsRefusedForARebalanceIsRepeatedWithoutComplaint(t *testing.T) {
+	x := begin(t, Settings{Assignors: []assignors.Assignor{assignors.Range()}})
+	x.does("join as nobody")
+	x.refused(wire.RebalanceInProgress)
+	want.Nil(t, x.shared().complaint)
+	x.does("wait")
+	x.after(2 * time.Second)
+	x.does("join as nobody")
+}
+
 func TestStalledMemberLeavesAndStaysOutUntilItIsPolled(t *testing.T) {
 	x := classicMember(t, assignors.Range())
 	x.hears(new(kmsg.HeartbeatResponse))
