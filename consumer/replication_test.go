@@ -4,12 +4,14 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/client/admin"
 	"github.com/sluice/sluice/consumer"
+	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/want"
 	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/internal/wiretap"
@@ -65,6 +67,56 @@ func TestATruncationIsAnErrorUnderResetNever(t *testing.T) {
 			want.Nil(r, c.Skip(failure))
 			want.Equal(r, r.take(c, 3), []string{"x", "y", "z"})
 		}
+	})
+}
+
+// committedInALaterEpoch has a group commit "a" of "a" and "b", and then starts a member
+// to which the leader of an earlier epoch answers, until stale is cleared.
+func committedInALaterEpoch(t *testing.T, test func(r *rig, m *member, stale *atomic.Bool)) {
+	t.Helper()
+	inBubble(t, 1, func(r *rig) {
+		r.Kill(1)
+		r.Restart(1)
+		r.write(0, "a")
+		first := r.consumer(inGroup(consumer.Config{}))
+		want.Equal(r, r.poll(first), []string{"a"})
+		want.Nil(r, first.Commit(r.soon()))
+		want.Nil(r, first.Close(r.soon()))
+		r.write(0, "b")
+
+		var stale atomic.Bool
+		stale.Store(true)
+		r.tap.On(kmsg.Metadata, wiretap.Edit(func(_ *wiretap.Exchange, resp *kmsg.MetadataResponse) {
+			if stale.Load() && len(resp.Topics) > 0 {
+				resp.Topics[0].Partitions[0].LeaderEpoch = 0
+			}
+		}))
+		r.tap.On(kmsg.OffsetForLeaderEpoch, wiretap.Edit(func(x *wiretap.Exchange, resp *kmsg.OffsetForLeaderEpochResponse) {
+			if p := &resp.Topics[0].Partitions[0]; x.Request.(*kmsg.OffsetForLeaderEpochRequest).Topics[0].Partitions[0].CurrentLeaderEpoch == 0 {
+				p.ErrorCode, p.LeaderEpoch, p.EndOffset = 0, -1, -1
+			}
+		}))
+		r.tapped = r.NewClient(client.Config{Dial: r.tap.Dial})
+		m := r.member(inGroup(consumer.Config{OnOutOfRange: consumer.ResetEarliest}))
+		settle()
+		test(r, m, &stale)
+	})
+}
+
+func TestALeaderThatHasNotHeardOfItsSuccessorResetsNoPosition(t *testing.T) {
+	committedInALaterEpoch(t, func(r *rig, m *member, stale *atomic.Bool) {
+		stale.Store(false)
+		settle()
+		want.Equal(r, r.valuesOf(m), []string{"b"})
+	})
+}
+
+func TestAnEpochThatNoLeaderReachesIsOutOfRangeInTheEnd(t *testing.T) {
+	committedInALaterEpoch(t, func(r *rig, m *member, stale *atomic.Bool) {
+		time.Sleep(cluster.MaxDispute)
+		stale.Store(false)
+		settle()
+		want.Equal(r, r.valuesOf(m), []string{"a", "b"})
 	})
 }
 

@@ -15,8 +15,8 @@ import (
 // NoEpoch stands where a leader epoch is unknown.
 const NoEpoch int32 = -1
 
-// maxDispute is far longer than brokers take to learn of an election.
-const maxDispute = time.Minute
+// MaxDispute is far longer than brokers take to learn of an election.
+const MaxDispute = time.Minute
 
 // A TopicID tells a topic from an earlier one of the same name. It is zero on
 // clusters that have no IDs.
@@ -182,7 +182,7 @@ func (t *Topic) credible(answer *kmsg.MetadataResponseTopic, now time.Time) *Lay
 		t.disputed = time.Time{}
 	case t.disputed.IsZero():
 		t.disputed = now
-	case now.Sub(t.disputed) >= maxDispute:
+	case now.Sub(t.disputed) >= MaxDispute:
 		t.disputed = time.Time{}
 		l = &Layout{ID: l.ID, Partitions: slices.Clone(l.Partitions)}
 		for i := range l.Partitions {
@@ -198,8 +198,8 @@ func (t *Topic) credible(answer *kmsg.MetadataResponseTopic, now time.Time) *Lay
 func (l *Layout) updated(answer *kmsg.MetadataResponseTopic, refusal error) *Layout {
 	if refusal != nil {
 		next := &Layout{ID: l.ID, Err: refusal, Partitions: make([]Leadership, len(l.Partitions))}
-		for i := range next.Partitions {
-			next.Partitions[i] = Leadership{NoNode, NoEpoch}
+		for i, known := range l.Partitions {
+			next.Partitions[i] = Leadership{NoNode, known.Epoch} // the next answer may be a stale one
 		}
 		return next
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/internal/want"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 func TestOnlyARecreatedTopicGoesBackInEpochs(t *testing.T) {
@@ -20,6 +21,9 @@ func TestOnlyARecreatedTopicGoesBackInEpochs(t *testing.T) {
 	known := new(Layout).updated(answer(1, Leadership{2, 5}, Leadership{NoNode, 3}), nil)
 	want.Equal(t, known.Available, []int32{0})
 	want.Equal(t, known.updated(answer(1, Leadership{1, 4}), nil), known)
+	refused := known.updated(answer(0), wire.UnknownTopicOrPartition)
+	want.Equal(t, refused.updated(answer(1, Leadership{1, 4}), nil).Of(0), Leadership{NoNode, 5})
+	want.Equal(t, refused.updated(answer(1, Leadership{2, 5}), nil).Of(0), Leadership{2, 5})
 	want.Equal(t, known.updated(answer(2, Leadership{1, 0}), nil).Partitions, []Leadership{{1, 0}})
 }
 
@@ -36,7 +40,7 @@ func TestAnEpochIsGivenUpOnceEveryAnswerHasDisputedItForLong(t *testing.T) {
 	known, older := Leadership{2, 5}, Leadership{1, 4}
 	want.Equal(t, hear(0, older), known)
 	want.Equal(t, hear(time.Second, known), known)
-	want.Equal(t, hear(maxDispute, older), known)
-	want.Equal(t, hear(maxDispute-1, older), known)
+	want.Equal(t, hear(MaxDispute, older), known)
+	want.Equal(t, hear(MaxDispute-1, older), known)
 	want.Equal(t, hear(1, older), older)
 }

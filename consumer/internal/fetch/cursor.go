@@ -64,6 +64,7 @@ type cursor struct {
 	failures     int
 	retryAt      time.Time
 	missingSince time.Time
+	aheadSince   time.Time // since when epoch has been later than the leader's
 
 	// What the reader must hear. Nothing is fetched while there is a fault.
 	fault       *Fault

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 var errRecreated = fmt.Errorf("%w: the topic was deleted and created again", client.ErrOffsetOutOfRange)
@@ -81,6 +82,9 @@ func (f *Fetcher) consider(p *plan, c *cursor) {
 	if c.epoch == cluster.NoEpoch {
 		c.checked = c.leadership.Epoch // nothing has been read that could be lost
 	}
+	if c.epoch <= c.leadership.Epoch {
+		c.aheadSince = time.Time{}
+	}
 
 	switch {
 	case c.fault != nil, c.paused.Load() && c.offset != unknown, c.sated():
@@ -96,6 +100,10 @@ func (f *Fetcher) consider(p *plan, c *cursor) {
 		s := f.source(c.leadership.Leader)
 		s.toLocate = append(s.toLocate, c)
 	case c.stopped():
+	case c.checked != c.leadership.Epoch && c.suspectsLeader(p.now):
+		c.trouble = fmt.Errorf("%w: the position is from epoch %d, and the known leader's is %d", wire.UnknownLeaderEpoch, c.epoch, c.leadership.Epoch)
+		f.cluster.Refresh()
+		p.wakeAt(c.aheadSince.Add(cluster.MaxDispute))
 	case c.checked != c.leadership.Epoch:
 		s := f.source(c.leadership.Leader)
 		s.toCheck = append(s.toCheck, c)
@@ -109,6 +117,19 @@ func (f *Fetcher) consider(p *plan, c *cursor) {
 		s := f.source(c.nearest(p.now))
 		s.wanted = append(s.wanted, c)
 	}
+}
+
+// suspectsLeader reports whether the position comes from a later epoch than the known
+// leader's. One that has not heard of its successor would call that out of range. The
+// doubt ends, because the epoch may be another cluster's, or an earlier topic's.
+func (c *cursor) suspectsLeader(now time.Time) bool {
+	if c.epoch <= c.leadership.Epoch {
+		return false
+	}
+	if c.aheadSince.IsZero() {
+		c.aheadSince = now
+	}
+	return now.Sub(c.aheadSince) < cluster.MaxDispute
 }
 
 func (c *cursor) nearest(now time.Time) int32 {
