@@ -47,9 +47,7 @@ func TestOnlyFinishedWorkIsCommitted(t *testing.T) {
 func TestPeriodicCommitComesEveryFiveSeconds(t *testing.T) {
 	withRecords(t, 3, consumer.Config{}, func(r *rig, c *textConsumer) {
 		began := time.Now()
-		batch, err := c.Poll(r.soon())
-		want.Nil(r, err)
-		batch.Done()
+		r.finish(c, 1)
 		time.Sleep(5*time.Second - time.Since(began) - time.Millisecond)
 		r.wantCommitted(-1)
 		time.Sleep(2 * time.Millisecond)

@@ -16,15 +16,6 @@ import (
 	"github.com/sluice/sluice/producer"
 )
 
-// copyNext begins a transaction, and copies one batch in it.
-func (r *rig) copyNext(c copier) {
-	r.Helper()
-	want.Nil(r, c.producer.Begin(r.soon()))
-	polled, err := c.Poll(r.soon())
-	want.Nil(r, err)
-	want.Nil(r, c.copy(r.soon(), polled))
-}
-
 func TestATransactionsOffsetsNameTheirMember(t *testing.T) {
 	type identity struct {
 		Member     string
@@ -116,17 +107,6 @@ func TestAnOutdatedCommitIsRepeatedOnlyWhileItsPartitionIsOwned(t *testing.T) {
 		want.Error(r, err, consumer.ErrLost)
 		r.wantCommitted(1)
 	})
-}
-
-// finish polls until count records are done with.
-func (r *rig) finish(c *textConsumer, count int) {
-	r.Helper()
-	for count > 0 {
-		polled, err := c.Poll(r.soon())
-		want.Nil(r, err)
-		count -= len(polled.Records)
-		polled.Done()
-	}
 }
 
 func TestHeartbeatsDialPastAnOpenBreaker(t *testing.T) {

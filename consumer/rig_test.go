@@ -142,6 +142,17 @@ func (r *rig) poll(c *textConsumer) []string {
 	return values
 }
 
+// finish polls until count records are done with.
+func (r *rig) finish(c *textConsumer, count int) {
+	r.Helper()
+	for count > 0 {
+		polled, err := c.Poll(r.soon())
+		want.Nil(r, err)
+		count -= len(polled.Records)
+		polled.Done()
+	}
+}
+
 func (r *rig) wantNothing(c *textConsumer) {
 	r.Helper()
 	polled, err := c.Poll(r.soon())

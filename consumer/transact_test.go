@@ -51,6 +51,15 @@ func (c copier) copy(ctx context.Context, polled textBatch) error {
 	return c.producer.Flush(ctx)
 }
 
+// copyNext begins a transaction, and copies one batch in it.
+func (r *rig) copyNext(c copier) {
+	r.Helper()
+	want.Nil(r, c.producer.Begin(r.soon()))
+	polled, err := c.Poll(r.soon())
+	want.Nil(r, err)
+	want.Nil(r, c.copy(r.soon(), polled))
+}
+
 func (r *rig) wantCopied(values []string) {
 	r.Helper()
 	time.Sleep(time.Second) // for the markers
